@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TYPED := build/typed
+
+.PHONY: install demo lint test test-release
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/acclimate demo
+
+# mypy and import-linter do not read pyproject's folder mapping, so they get it as links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf $(TYPED) && mkdir -p $(TYPED)/acclimate
+	cd $(TYPED)/acclimate && ln -s ../../../acclimate/*.py $(addprefix ../../../,cli models service training) .
+	cd $(TYPED) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p acclimate
+	cd $(TYPED) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+test: lint
+	$(BIN)/pytest
+
+test-release: install
+	$(BIN)/pytest -m release

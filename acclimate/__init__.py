@@ -1,0 +1,29 @@
+"""Train an image classifier on a few sites, and let it adapt to new ones as it serves.
+
+Only the names here are public. Each is imported on first use, so the client needs no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .client import Client
+    from .local import load, train
+    from .models.errors import AcclimateError
+    from .models.prediction import Prediction
+
+__all__ = ["AcclimateError", "Client", "Prediction", "load", "train"]
+
+_HOMES = {
+    "AcclimateError": ".models.errors",
+    "Client": ".client",
+    "Prediction": ".models.prediction",
+    "load": ".local",
+    "train": ".local",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'acclimate' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

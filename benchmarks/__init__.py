@@ -1,0 +1,1 @@
+"""Measurements of the product. Each prints the table that docs/benchmarks.md shows."""

@@ -1,0 +1,71 @@
+"""`acclimate label`."""
+
+from collections import Counter
+from pathlib import Path
+
+from ..client import Client
+from ..models.errors import AcclimateError, unknown
+from ..models.identity import ID_LENGTH
+from ..training.tables import read_table
+from .output import percent, print_table
+
+# A sheet of past predictions has both `true_label` and `label`, so the first must win.
+_COLUMNS = {
+    "label": ["true_label", "label", "class"],
+    "id": ["id"],
+    "ref": ["ref", "path", "file", "filename", "file_name", "image"],
+    "stream": ["stream"],
+}
+_FAULTS_SHOWN = 10
+
+
+def send_labels(file: Path, url: str, stream: str | None) -> None:
+    with Client(url) as client:
+        classes = client.model()["classes"]
+        labels = read_labels(file, stream, classes)
+        statuses = dict(zip(labels, client.label(labels.values()), strict=True))
+        print(", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses.values()).items())))
+        taken = [labels[line] for line, status in statuses.items() if status in ("applied", "recorded")]
+        if names := sorted({label["stream"] for label in taken if "stream" in label}):
+            reports = [client.stream(name).describe() for name in names]
+            print_table(
+                ["Stream", "Labels", "Accuracy", "Frozen accuracy"],
+                ([r.name, r.labels, percent(r.accuracy), percent(r.frozen_accuracy)] for r in reports),
+            )
+    faults = [
+        f"line {line}: {_fault(labels[line], status, classes)}"
+        for line, status in statuses.items()
+        if status.startswith("unknown")
+    ]
+    if faults:
+        heading = f"{len(faults)} of the {len(labels)} labels in {file} were not taken. Mend them and send it again."
+        raise AcclimateError("\n".join([heading, *faults[:_FAULTS_SHOWN]]))
+
+
+def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int, dict[str, str]]:
+    """By line number. A row with no label is one that nobody has got to yet, and is passed over."""
+    spellings = Counter(name.casefold() for name in classes)
+    by_spelling = {name.casefold(): name for name in classes if spellings[name.casefold()] == 1}
+    labels = {}
+    for line, row in read_table(file, _COLUMNS, required="label"):
+        if not (truth := row.pop("label", None)):
+            continue
+        if "id" not in row and "ref" not in row:
+            raise AcclimateError(f"{file}, line {line}: the label {truth!r} has no id or ref beside it. Add one.")
+        if "ref" in row and len(row.get("id", "")) != ID_LENGTH:
+            row.pop("id", None)  # a sheet's own row numbers
+        given = {"stream": stream} if stream is not None else {}
+        labels[line] = given | row | {"true_label": by_spelling.get(truth.casefold(), truth)}
+    if not labels:
+        raise AcclimateError(f"{file} holds no labels. Fill in its label column.")
+    return labels
+
+
+def _fault(label: dict[str, str], status: str, classes: list[str]) -> str:
+    if status == "unknown_class":
+        return str(unknown("class", label["true_label"], classes))
+    if "id" in label:
+        return f"No prediction has the id {label['id']!r}."
+    if "stream" in label:
+        return f"The stream {label['stream']!r} has no prediction with the ref {label['ref']!r}."
+    return f"No prediction outside a stream has the ref {label['ref']!r}. Name its stream with --stream."

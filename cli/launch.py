@@ -1,0 +1,34 @@
+"""A server in a process of its own, for the demo, the tests and the benchmarks."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from shutil import copyfileobj
+
+from ..models.errors import AcclimateError
+
+
+@contextmanager
+def running_server(bundle: Path, store: Path, *options: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+    """Yields its URL, on a free port of this machine, and its process."""
+    command = [sys.executable, "-P", "-m", "acclimate", "serve", str(bundle), "--host", "127.0.0.1", "--port", "0"]
+    command += ["--store", f"sqlite:///{store}", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr is not None
+        said = []
+        for line in process.stderr:
+            if line.startswith("Serving "):
+                break
+            said.append(line)
+        else:
+            raise AcclimateError(f"The server did not start. {''.join(said).strip()}")
+        relay = threading.Thread(target=copyfileobj, args=(process.stderr, sys.stderr, 1), daemon=True)
+        relay.start()
+        try:
+            yield line.split()[-1], process
+        finally:
+            process.terminate()
+            relay.join()

@@ -1,0 +1,185 @@
+"""The `acclimate` command. Each command imports what it needs, so that `--help` is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ..models.errors import AcclimateError
+
+app = typer.Typer(
+    help="Train an image classifier on a few sites, and serve it so that it adapts to new ones.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="The folder that `train` wrote.")]
+Data = Annotated[Path, Argument(help="A folder laid out domain/class/image, or one domain's class/image.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
+Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32 or int8.")]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """Defaults have one home, in the settings classes."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(help="Where the digits and the bundle are kept.")] = Path("acclimate-demo"),
+) -> None:
+    """Train on rotated digits, serve the model, and watch it adapt to a new rotation."""
+    from .demo import run_demo
+
+    run_demo(out)
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")],
+    preset: Annotated[str | None, Option(help="drm (default): a head for each domain. erm: one head.")] = None,
+    holdout: Annotated[list[str] | None, Option(metavar="DOMAIN", help="Only report on this domain.")] = None,
+    backbone: Annotated[str | None, Option(help="conv4, or a timm model. Default: resnet18.a1_in1k.")] = None,
+    freeze_encoder: Annotated[bool, Option("--freeze-encoder", help="Fit only the heads: far quicker.")] = False,
+    steps: Annotated[int | None, Option(help="Training steps. Default: 1000.")] = None,
+    batch_size: Annotated[int | None, Option(help="Images in a step, over all domains. Default: 48.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Adam's peak rate. Default: by backbone.")] = None,
+    augment: Annotated[str | None, Option(help="full, crop or none. Default: by backbone.")] = None,
+    image_size: Annotated[str | None, Option(metavar="N|HxW", help="Default: the backbone's own.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    device: Device = "auto",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle.")] = False,
+) -> None:
+    """Train on labelled images from one or more domains, and export a bundle."""
+    from ..training.settings import TrainingSettings
+
+    settings = TrainingSettings.parse(
+        _given(
+            preset=preset,
+            holdout=holdout,
+            backbone=backbone,
+            freeze_encoder=freeze_encoder,
+            steps=steps,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            augment=augment,
+            image_size=image_size,
+            seed=seed,
+            device=device,
+        )
+    )
+    from ..training.train import train_bundle
+    from .output import print_manifest
+
+    print_manifest(train_bundle(data, out, settings, overwrite).manifest)
+
+
+@app.command()
+def evaluate(
+    bundle: BundlePath,
+    data: Data,
+    domain: Annotated[list[str] | None, Option(help="Default: every domain in the data.")] = None,
+    method: Annotated[list[str] | None, Option(help="Default: frozen, and the server's default.")] = None,
+    scenario: Annotated[list[str] | None, Option(help="Default: as-is and shuffled.")] = None,
+    seed: Annotated[int, Option(min=0, help="Of the images' order.")] = 0,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Replay labelled images through streams, to see what adapting would do."""
+    from ..models.bundle import Bundle
+    from ..training.evaluation import evaluate
+    from .output import percent, print_table
+
+    opened = Bundle.read(bundle)
+    runtime = opened.runtime(device, precision)
+    results = evaluate(opened, runtime, data, domain or [], method or [], scenario or [], seed)
+    if as_json:
+        print(json.dumps({"results": [result.model_dump() for result in results]}))
+    else:
+        print_table(
+            ["Domain", "Scenario", "Method", "Images", "Accuracy", "Balanced"],
+            (
+                [r.domain, r.scenario, r.method, r.samples, percent(r.accuracy), percent(r.balanced_accuracy)]
+                for r in results
+            ),
+        )
+
+
+@app.command()
+def inspect(bundle: BundlePath, as_json: AsJson = False) -> None:
+    """Check a bundle, and show what it holds."""
+    from ..models.bundle import Bundle
+    from .output import print_manifest
+
+    manifest = Bundle.read(bundle).manifest
+    if as_json:
+        print(manifest.model_dump_json(indent=2))
+    else:
+        print_manifest(manifest)
+
+
+@app.command()
+def serve(
+    bundle: Annotated[Path, Argument(envvar="ACCLIMATE_BUNDLE", help="The folder that `train` wrote.")],
+    host: Annotated[str | None, Option(envvar="ACCLIMATE_HOST", help="Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, Option(envvar="ACCLIMATE_PORT", help="Default: 8000. 0 takes a free one.")] = None,
+    store: Annotated[
+        str | None, Option(envvar="ACCLIMATE_STORE", metavar="URL", help="Default: sqlite:///acclimate.db.")
+    ] = None,
+    method: Annotated[str | None, Option(envvar="ACCLIMATE_METHOD", help="How new streams learn.")] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    stream_memory: Annotated[
+        float | None,
+        Option(envvar="ACCLIMATE_STREAM_MEMORY", metavar="MB", help="For streams in memory. Default: 512."),
+    ] = None,
+) -> None:
+    """Serve a bundle over HTTP."""
+    from ..service.server import serve
+    from ..service.settings import ServerSettings
+
+    options = _given(host=host, port=port, store=store, method=method, stream_memory=stream_memory)
+    serve(ServerSettings.parse({"bundle": bundle, "device": device, "precision": precision, **options}))
+
+
+@app.command()
+def predict(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    bundle: Annotated[Path | None, Option(help="Predict here, with this bundle.")] = None,
+    url: Annotated[str | None, Option(help="Predict on this server.")] = None,
+    stream: Annotated[str | None, Option(metavar="NAME", help="Adapt, as this stream.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict images in sorted order, each with its relative path as its ref."""
+    from .predict import predict_files
+
+    predict_files(paths, bundle, url, stream, as_json)
+
+
+@app.command()
+def label(
+    file: Annotated[Path, Argument(metavar="FILE.csv", help="With the columns label, and id or ref.")],
+    url: Annotated[str, Option(help="The server that made the predictions.")],
+    stream: Annotated[str | None, Option(metavar="NAME", help="The stream that the refs belong to.")] = None,
+) -> None:
+    """Give earlier predictions their true classes, and show the measured accuracy."""
+    from .label import send_labels
+
+    send_labels(file, url, stream)
+
+
+def main() -> None:
+    try:
+        app(prog_name="acclimate")
+    except AcclimateError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")

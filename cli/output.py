@@ -1,0 +1,48 @@
+"""Tables for people, on standard output."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from ..models.bundle import Manifest
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(str(cell) for cell in row))
+    # Users' names are text, not markup, and are never cut to fit.
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def print_manifest(manifest: "Manifest") -> None:
+    from ..models.bundle import GRAPHS
+
+    size, rule = manifest.preprocessing, manifest.rule
+    facts = {
+        "Fingerprint": manifest.fingerprint,
+        "Backbone": f"{manifest.backbone}, at {size.height}x{size.width}",
+        "Precisions": ", ".join(name for name, file in GRAPHS.items() if file in manifest.checksums),
+        "Classes": ", ".join(manifest.classes),
+        "Heads": ", ".join(domain or "(pooled)" for domain in manifest.heads),
+        "Selection": f"{rule.selection}, gamma {rule.gamma:g}, temperature {manifest.temperature:.2f}",
+    }
+    print(*(f"{name:<12} {value}" for name, value in facts.items()), "", sep="\n")
+    measured = [
+        *((f"validation: {domain}", scored) for domain, scored in manifest.validation_by_domain.items()),
+        ("validation, all", manifest.validation),
+        *([("validation, all, in INT8", manifest.int8_validation)] if manifest.int8_validation else []),
+        *((f"held out: {domain}", scored) for domain, scored in manifest.holdout.items()),
+    ]
+    print_table(
+        ["Frozen model on", "Images", "Accuracy", "Balanced"],
+        ([name, s.samples, percent(s.accuracy), percent(s.balanced_accuracy)] for name, s in measured),
+    )

@@ -1,0 +1,59 @@
+"""Small array helpers. Throughout, N counts images, H heads, C classes and D features."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+
+TINY = 1e-12
+
+
+def softmax(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def log(values: Array) -> Array:
+    """The logarithm, kept finite at zero."""
+    return np.log(np.maximum(values, TINY))
+
+
+def entropy(probabilities: Array) -> Array:
+    return np.abs((probabilities * log(probabilities)).sum(-1))
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), TINY)
+
+
+def one_hot(labels: Array, classes: int) -> Array:
+    return (labels[..., None] == np.arange(classes)).astype(np.float32)
+
+
+def rowwise(rows: Array, matrix: Array) -> Array:
+    """`rows @ matrix`, a row at a time, so that no row's rounding depends on its neighbours."""
+    return (rows[:, None, :] @ matrix)[:, 0]
+
+
+def keep_last(count: int, old: Array, new: Array) -> Array:
+    """Slides a window: the last `count` rows of `old` followed by `new`."""
+    return np.concatenate([old, new.astype(old.dtype)])[-count:].copy()
+
+
+def nest(prefix: str, tensors: Mapping[str, Array]) -> Tensors:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def unnest(prefix: str, tensors: Mapping[str, Array]) -> Tensors:
+    start = f"{prefix}."
+    return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}
+
+
+def serialise(tensors: Mapping[str, Array]) -> bytes:
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()})

@@ -1,0 +1,23 @@
+"""Failures that a user can mend. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AcclimateError(Exception):
+    """A mistake in the input, or a refusal. `code` names its kind, as the HTTP API does."""
+
+    def __init__(self, message: str, code: str = "invalid_input") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> AcclimateError:
+    """The error for a name that is not among the known ones, with the nearest of them."""
+    choices = list(known)
+    message = f"Unknown {kind} {name!r}."
+    if close := get_close_matches(name.lower(), choices, n=1):
+        message += f" Did you mean {close[0]!r}?"
+    if len(choices) <= 20:
+        message += f" Choose from: {', '.join(choices)}."
+    return AcclimateError(message)

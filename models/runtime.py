@@ -1,0 +1,89 @@
+"""Runs a frozen encoder: on ONNX Runtime for the CPU, on torch for CUDA."""
+
+import ctypes
+import os
+import sys
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import numpy as np
+import onnxruntime
+
+from .arrays import Array
+from .errors import AcclimateError, unknown
+
+if TYPE_CHECKING:
+    from .encoder import Encoder
+
+BATCH = 32
+"""The most images that one run of the encoder takes."""
+
+
+class Runtime(Protocol):
+    engine: str
+    device: str
+    precision: str
+
+    def __call__(self, pixels: Array) -> Array:
+        """uint8 [N, height, width, 3] to float32 [N, D]."""
+
+
+class OnnxRuntime:
+    engine = "onnxruntime"
+    device = "cpu"
+
+    def __init__(self, graph: bytes, precision: str = "fp32") -> None:
+        self.precision = precision
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores()
+        # A spinning thread would take a core from the decoders between batches.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, pixels: Array) -> Array:
+        return self._session.run(None, {"pixels": pixels})[0]
+
+
+class TorchRuntime:
+    engine = "torch"
+    precision = "fp32"
+
+    def __init__(self, encoder: "Encoder") -> None:
+        self._encoder = encoder
+        self.device = encoder.device.type
+
+    def __call__(self, pixels: Array) -> Array:
+        import torch
+
+        with torch.inference_mode():
+            return self._encoder(torch.tensor(pixels, device=self._encoder.device)).float().cpu().numpy()
+
+
+def rounded(features: Array) -> Array:
+    """Features as they are stored: finite fp16. Everything uses these, so that a replay is exact."""
+    largest = np.finfo(np.float16).max
+    return np.nan_to_num(features).clip(-largest, largest).astype(np.float16)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def choose_device(wanted: str) -> Literal["cpu", "cuda"]:
+    if wanted not in ("auto", "cpu", "cuda"):
+        raise unknown("device", wanted, ["auto", "cpu", "cuda"])
+    if wanted != "cpu" and _has_cuda():
+        return "cuda"
+    if wanted == "cuda":
+        raise AcclimateError("No CUDA device is available. Use the device 'cpu' or 'auto'.")
+    return "cpu"
+
+
+def _has_cuda() -> bool:
+    # Importing torch takes seconds, which a machine with no driver need not spend.
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    import torch
+
+    return torch.cuda.is_available()

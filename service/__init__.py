@@ -1,0 +1,1 @@
+"""Online work: the engine, its store, its metrics and its protocols."""

@@ -1,0 +1,1 @@
+"""The HTTP routes: thin callers of the engine."""

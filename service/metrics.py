@@ -1,0 +1,73 @@
+"""What Prometheus scrapes."""
+
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ..models.bundle import Manifest
+from .session import Session
+
+MAX_STREAMS = 100
+"""Only the most recently used streams have series of their own, which keeps their number bounded."""
+
+# Fields of a stream's vitals and measures.
+_STREAM_GAUGES = {
+    "images": "Images answered under this bundle.",
+    "updates": "Updates since the last reset.",
+    "entropy": "Recent mean entropy of the answers, in nats.",
+    "labels": "Labelled images.",
+    "accuracy": "Accuracy of the stream's method on its labelled images.",
+    "frozen_accuracy": "Accuracy of the frozen model on the same images.",
+}
+
+
+class Metrics(Collector):
+    def __init__(self, manifest: Manifest, sessions: Callable[[], list[Session]]) -> None:
+        self._manifest = manifest
+        self._sessions = sessions
+        self._registry = registry = CollectorRegistry()
+        self.requests = Counter(
+            "acclimate_requests", "HTTP requests.", ["method", "route", "status"], registry=registry
+        )
+        self.latency = Histogram(
+            "acclimate_request_duration_seconds", "Time to answer a request.", ["route"], registry=registry
+        )
+        self.batch_size = Histogram(
+            "acclimate_batch_size",
+            "Images in a run of the encoder.",
+            buckets=(1, 2, 4, 8, 16, 32),
+            registry=registry,
+        )
+        self.labels = Counter("acclimate_labels", "Labels received.", ["status"], registry=registry)
+        registry.register(self)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        identity = {"fingerprint": self._manifest.fingerprint, "backbone": self._manifest.backbone}
+        yield InfoMetricFamily("acclimate_bundle", "The bundle being served.", value=identity)
+        sessions = self._sessions()
+        yield GaugeMetricFamily("acclimate_streams_in_memory", "Streams in memory.", value=len(sessions))
+
+        shown = [
+            ([session.key.owner, session.key.name], dict(session.vitals) | dict(session.measures))
+            for session in sessions[:MAX_STREAMS]
+        ]
+        for name, meaning in _STREAM_GAUGES.items():
+            gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream"])
+            for labels, values in shown:
+                if values[name] is not None:
+                    gauge.add_metric(labels, values[name])
+            yield gauge
+        weights = GaugeMetricFamily(
+            "acclimate_stream_head_weight",
+            "Recent mean weight of each head. The pooled head's domain is empty.",
+            labels=["owner", "stream", "domain"],
+        )
+        for labels, values in shown:
+            for domain, weight in zip(self._manifest.heads, values["head_weights"] or [], strict=False):
+                weights.add_metric([*labels, domain or ""], weight)
+        yield weights

@@ -1,0 +1,105 @@
+"""The streams in memory: the most recently used, within a budget of bytes."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from functools import partial
+from typing import TypeVar
+
+from ..models.bundle import Bundle
+from ..models.errors import AcclimateError
+from ..models.identity import StreamKey
+from ..models.stream_settings import StreamSettings
+from .lines import Lines
+from .session import Session
+from .store import streams
+from .store.writer import Store
+
+T = TypeVar("T")
+
+
+class Sessions:
+    """`apply` and `erase` must be called in the stream's turn."""
+
+    def __init__(self, bundle: Bundle, store: Store, lines: Lines, workers: Executor, budget: float) -> None:
+        self._bundle = bundle
+        self._store = store
+        self._lines = lines
+        self._workers = workers
+        self._budget = budget
+        self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
+        self._size = 0
+
+    def most_recent_first(self) -> list[Session]:
+        return [session for session, _ in reversed(self._held.values())]
+
+    async def apply(
+        self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None, durable: bool
+    ) -> T:
+        """Runs the operation off the event loop and records it. If `durable`, waits for the commit.
+
+        A stream that does not exist is made with the settings `create`, or else refused.
+        """
+        session = await self._session(key, create)
+
+        def work() -> tuple[T, Future[None]]:
+            return operation(session), self._record(session, durable)
+
+        try:
+            result, written = await asyncio.wrap_future(self._workers.submit(work))
+        except Exception as error:
+            # A refusal comes before any change. After anything else, only the store can be trusted.
+            session.out_of_step |= not isinstance(error, AcclimateError)
+            raise
+        self._hold(session)
+        if durable:
+            await asyncio.wrap_future(written)
+        return result
+
+    async def erase(self, key: StreamKey) -> None:
+        self._drop(key)
+        await self._store.run(streams.erase, key)
+
+    def save_all(self) -> None:
+        for session in self.most_recent_first():
+            self._record(session, leaving=True)
+
+    async def _session(self, key: StreamKey, create: StreamSettings | None) -> Session:
+        if key in self._held and not self._held[key][0].out_of_step:
+            return self._held[key][0]
+        self._drop(key)
+        settings = create.model_dump(mode="json") if create else None
+        stored = await self._store.run(streams.load, key, self._bundle.manifest.fingerprint, settings)
+        return await asyncio.wrap_future(self._workers.submit(Session, key, self._bundle, stored))
+
+    def _record(self, session: Session, durable: bool = False, leaving: bool = False) -> Future[None]:
+        def check(written: Future[None]) -> None:
+            if written.exception():
+                session.out_of_step = True
+
+        def refuse(_: object) -> None:
+            raise AcclimateError("The stream's earlier events were not stored. Try again.", "unavailable")
+
+        write = partial(streams.write, claim=session.claim, entry=session.take_entry(leaving))
+        written = self._store.submit(refuse if session.out_of_step else write, awaited=durable)
+        written.add_done_callback(check)
+        return written
+
+    def _hold(self, session: Session) -> None:
+        self._drop(session.key)
+        self._held[session.key] = session, session.size
+        self._size += session.size
+        while self._size > self._budget:
+            idle = (held for held, _ in self._held.values() if not self._lines.busy(held.key.line))
+            if not (oldest := next(idle, None)):
+                return
+            self._drop(oldest.key)
+            self._lines.join(oldest.key.line, partial(self._save, oldest))
+
+    async def _save(self, session: Session) -> None:
+        await asyncio.wrap_future(self._workers.submit(self._record, session, leaving=True))
+
+    def _drop(self, key: StreamKey) -> None:
+        if key in self._held:
+            self._size -= self._held.pop(key)[1]

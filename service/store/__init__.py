@@ -1,0 +1,1 @@
+"""What outlives the process: streams, their events and their snapshots."""

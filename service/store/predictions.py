@@ -1,0 +1,47 @@
+"""Jobs that find past predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...models.identity import UNNAMED
+from ...models.reports import Label, PastPrediction
+from .schema import bundles, predictions, streams
+
+
+def register_bundle(db: sa.Connection, model: str, classes: list[str]) -> dict[str, set[str]]:
+    """Returns the classes of every bundle that the store has seen, since labels can come for any."""
+    if not db.execute(bundles.select().filter_by(model=model)).first():
+        db.execute(bundles.insert().values(model=model, classes=classes))
+    return {row.model: set(row.classes) for row in db.execute(bundles.select())}
+
+
+def named_by(db: sa.Connection, owner: str, labels: Sequence[Label]) -> list[Any]:
+    """Each label's row, or None. A `ref` that was sent more than once means its latest prediction."""
+    by_id = _of(owner).where(predictions.c.id == sa.bindparam("id"))
+    by_ref = _of(owner).where(predictions.c.ref == sa.bindparam("ref"), streams.c.name == sa.bindparam("name"))
+    latest = by_ref.order_by(predictions.c.serial.desc()).limit(1)
+    return [
+        db.execute(latest, {"ref": label.ref, "name": label.stream or UNNAMED}).first()
+        if label.id is None
+        else db.execute(by_id, {"id": label.id}).first()
+        for label in labels
+    ]
+
+
+def page(
+    db: sa.Connection, owner: str, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+) -> tuple[list[PastPrediction], int | None]:
+    """Oldest first, and where the next page starts if there is one."""
+    query = _of(owner).where(predictions.c.serial > after).order_by(predictions.c.serial).limit(limit + 1)
+    for column, wanted in ((predictions.c.id, id), (streams.c.name, stream), (predictions.c.ref, ref)):
+        if wanted is not None:
+            query = query.where(column == wanted)
+    rows = db.execute(query).all()
+    found = [PastPrediction(**row._asdict(), stream=row.name or None) for row in rows[:limit]]
+    return found, rows[limit - 1].serial if len(rows) > limit else None
+
+
+def _of(owner: str) -> sa.Select[Any]:
+    return sa.select(predictions, streams.c.name).join(streams).where(streams.c.owner == owner)

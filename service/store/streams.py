@@ -1,0 +1,128 @@
+"""Jobs on stored streams. A stored stream is a snapshot and the numbered events since."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...models.errors import AcclimateError
+from ...models.identity import UNNAMED, StreamKey
+from ...models.reports import StreamReport
+from ...models.scorecard import Scorecard
+from .schema import changes, predictions, progress, snapshots, streams
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to write a stream's events. The next load of the stream ends it."""
+
+    stream_id: int
+    model: str
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Stored:
+    claim: Claim
+    settings: Record
+    scorecard: Record
+    snapshot: Any  # a row of `snapshots`, or None
+    since: list[Any]  # the later rows of `predictions` and `changes`, in order
+    events: int
+
+
+@dataclass
+class Entry:
+    """All that one operation writes."""
+
+    first: int
+    vitals: Record = field(default_factory=dict)
+    predictions: list[Record] = field(default_factory=list)
+    changes: list[Record] = field(default_factory=list)
+    true_labels: dict[str, str] = field(default_factory=dict)
+    stream: Record = field(default_factory=dict)
+    snapshot: Record | None = None
+
+    @property
+    def end(self) -> int:
+        """The number of the next event."""
+        return self.first + len(self.predictions) + len(self.changes)
+
+
+def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | None) -> Stored:
+    """Claims a stream. One that does not exist is made if there are `new_settings` for it."""
+    find = streams.select().where(*_is(key))
+    if not db.execute(find).first():
+        if new_settings is None:
+            raise no_such_stream(key)
+        db.execute(streams.insert().values(owner=key.owner, name=key.name, settings=new_settings, scorecard={}))
+    stream = db.execute(find).one()
+
+    def own(table: sa.Table) -> sa.Select[Any]:
+        return table.select().where(table.c.stream_id == stream.id, table.c.model == model)
+
+    db.execute(progress.update().where(progress.c.stream_id == stream.id).values(epoch=progress.c.epoch + 1))
+    if not db.execute(own(progress)).first():
+        db.execute(progress.insert().values(stream_id=stream.id, model=model, epoch=1, events=0, vitals={}))
+    reached = db.execute(own(progress)).one()
+    snapshot = db.execute(own(snapshots)).first()
+    start = snapshot.events if snapshot else 0
+    since = [row for table in (predictions, changes) for row in db.execute(own(table).where(table.c.number >= start))]
+    since.sort(key=lambda row: row.number)
+    claim = Claim(stream.id, model, reached.epoch)
+    return Stored(claim, stream.settings, stream.scorecard, snapshot, since, reached.events)
+
+
+def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
+    """Refuses an entry under an old claim, and one that would follow a gap left by a failed write."""
+    place = {"stream_id": claim.stream_id, "model": claim.model}
+    advance = progress.update().filter_by(**place, epoch=claim.epoch, events=entry.first)
+    if not db.execute(advance.values(events=entry.end, vitals=entry.vitals)).rowcount:
+        raise AcclimateError("The stream changed in the store meanwhile. Try again.", "unavailable")
+    for table, rows in ((predictions, entry.predictions), (changes, entry.changes)):
+        if rows:
+            db.execute(table.insert(), [place | row for row in rows])
+    if entry.true_labels:
+        label = predictions.update().where(predictions.c.id == sa.bindparam("prediction"))
+        db.execute(label, [{"prediction": id, "true_label": name} for id, name in entry.true_labels.items()])
+    if entry.stream:
+        db.execute(streams.update().filter_by(id=claim.stream_id).values(entry.stream))
+    if entry.snapshot:
+        db.execute(snapshots.delete().filter_by(**place))
+        db.execute(snapshots.insert().values(**place, events=entry.end, **entry.snapshot))
+
+
+def erase(db: sa.Connection, key: StreamKey) -> None:
+    if not db.execute(streams.delete().where(*_is(key))).rowcount:
+        raise no_such_stream(key)
+
+
+def describe(db: sa.Connection, key: StreamKey, model: str) -> StreamReport:
+    if not (row := db.execute(_with_vitals(model).where(*_is(key))).first()):
+        raise no_such_stream(key)
+    return _report(row)
+
+
+def page(db: sa.Connection, owner: str, model: str, after: str | None, limit: int) -> list[StreamReport]:
+    query = _with_vitals(model).where(streams.c.owner == owner, streams.c.name > (after or UNNAMED))
+    return [_report(row) for row in db.execute(query.order_by(streams.c.name).limit(limit))]
+
+
+def no_such_stream(key: StreamKey) -> AcclimateError:
+    return AcclimateError(f"There is no stream {key.name!r}. Its first prediction, or a PUT, makes it.", "not_found")
+
+
+def _is(key: StreamKey) -> list[sa.ColumnElement[bool]]:
+    return [streams.c.owner == key.owner, streams.c.name == key.name]
+
+
+def _with_vitals(model: str) -> sa.Select[Any]:
+    under_model = (progress.c.stream_id == streams.c.id) & (progress.c.model == model)
+    return sa.select(streams, progress.c.vitals).outerjoin(progress, under_model)
+
+
+def _report(row: Any) -> StreamReport:
+    measures = Scorecard(**row.scorecard).measures().model_dump()
+    return StreamReport(name=row.name, **row.settings, **(row.vitals or {}), **measures)

@@ -1,0 +1,103 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from acclimate.cli.predict import files_by_ref
+from acclimate.models.files import images_under
+from tests.helpers import run
+
+
+def test_help_and_the_client_import_neither_torch_nor_onnxruntime():
+    script = (
+        "import sys, acclimate, acclimate.cli.main, acclimate.cli.predict, acclimate.cli.label;"
+        "acclimate.Client; print({'torch', 'onnxruntime'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "set()\n"
+    assert "serve" in run("--help").stdout
+
+
+def test_train_then_inspect(digits, tmp_path):
+    out = tmp_path / "bundle"
+    options = ["--backbone", "conv4", "--freeze-encoder", "--image-size", "8x12", "--holdout", "turned"]
+    trained = run("train", digits, "--out", out, *options)
+    assert "held out: turned" in trained.stdout
+    assert run("inspect", out).stdout == trained.stdout
+    size = json.loads(run("inspect", out, "--json").stdout)["preprocessing"]
+    assert (size["height"], size["width"]) == (8, 12)
+
+
+def test_predict_label_and_evaluate_agree(bundle_path, digits, url, name, tmp_path):
+    folder = digits / "turned"
+    served, local = (
+        [json.loads(line) for line in run("predict", folder, *where, "--stream", name, "--json").stdout.splitlines()]
+        for where in (["--url", url], ["--bundle", bundle_path])
+    )
+    refs = [file.relative_to(folder).as_posix() for file in images_under(folder)]
+    assert [answer["ref"] for answer in served] == refs
+    assert [answer["label"] for answer in served] == [answer["label"] for answer in local]
+    accuracy = np.mean([answer["ref"].startswith(answer["label"]) for answer in served])
+
+    results = json.loads(run("evaluate", bundle_path, folder, "--json").stdout)["results"]
+    [result] = [r for r in results if r["scenario"] == "as-is" and r["method"] != "frozen"]
+    assert (result["domain"], result["samples"], result["accuracy"]) == ("turned", 400, pytest.approx(accuracy))
+
+    sheet = tmp_path / "labels.csv"
+    sheet.write_text("ref,label\n" + "".join(f"{ref},{ref.split('/')[0]}\n" for ref in refs))
+    assert f"{accuracy:.1%}" in run("label", sheet, "--url", url, "--stream", name).stdout
+    forgot_the_stream = run("label", sheet, "--url", url)
+    assert forgot_the_stream.returncode == 1
+    assert "--stream" in forgot_the_stream.stderr
+
+
+def test_refs_of_several_folders_do_not_collide(digits):
+    assert {"one/0.png", "four/0.png"} <= set(files_by_ref([digits / "turned/one", digits / "turned/four"]))
+    assert list(files_by_ref([digits / "turned/one/0.png"])) == ["0.png"]
+
+
+@pytest.fixture(scope="module")
+def places(digits, bundle_path, tmp_path_factory):
+    root = tmp_path_factory.mktemp("bad")
+    (root / "empty").mkdir()
+    shutil.copytree(digits / "upright", root / "broken/site")
+    (root / "broken/site/one/cut.png").write_bytes(b"not an image")
+    shutil.copytree(bundle_path, root / "damaged")
+    (root / "damaged/encoder.onnx").write_bytes(b"")
+    with socket.create_server(("127.0.0.1", 0)) as busy, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        ports = {"busy": busy.getsockname()[1], "deaf": deaf.getsockname()[1]}
+        yield {"root": root, "digits": digits, "bundle": bundle_path, **ports}
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("train missing --out new", "no folder missing"),
+        ("train empty --out new", "no images in empty"),
+        ("train {digits} --out new --holdout turnd", "Did you mean 'turned'"),
+        ("train {digits} --out new --backbone resnet-18", "Did you mean 'resnet18'"),
+        ("train {digits} --out new --image-size big", "such as 224"),
+        ("train broken --out new --backbone conv4", "cut.png"),
+        ("train {digits} --out {bundle}", "--overwrite"),
+        ("inspect damaged", "encoder.onnx does not match"),
+        ("serve damaged --port 0", "encoder.onnx does not match"),
+        ("serve {bundle} --port {busy}", "already in use"),
+        ("serve {bundle} --port 0 --store sqlite:///missing/a.db", "Cannot open the store"),
+        ("evaluate {bundle} {digits} --domain moon", "Unknown domain 'moon'"),
+        ("evaluate {bundle} {digits} --scenario shufled", "Did you mean 'shuffled'"),
+        ("predict {digits}", "either --bundle"),
+        ("predict broken --bundle {bundle}", "cut.png"),
+        ("predict {digits} --url http://127.0.0.1:{deaf}", "acclimate serve"),
+    ],
+)
+def test_bad_input_gets_one_clear_message(places, command, words):
+    result = run(*(word.format(**places) for word in command.split()), cwd=places["root"])
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert words in result.stderr
+    assert "Traceback" not in result.stderr
+    assert sorted(path.name for path in places["root"].iterdir()) == ["broken", "damaged", "empty"]

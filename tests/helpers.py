@@ -1,0 +1,40 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parent.parent
+
+
+def shared(name):
+    """Real data that is kept beside the checkout, and not in it."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the data set {name} is not beside the checkout")
+    return path
+
+
+def run(*arguments, **options):
+    command = [sys.executable, "-P", "-m", "acclimate", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def table(predictions):
+    """Probabilities [N, C], with the classes in sorted order."""
+    return np.array([[chance for _, chance in sorted(p.probabilities.items())] for p in predictions])
+
+
+def assert_same_answers(first, second):
+    assert [p.label for p in first] == [p.label for p in second]
+    assert [p.adapted for p in first] == [p.adapted for p in second]
+    np.testing.assert_allclose(table(first), table(second), atol=5e-3)
+
+
+def metric(http, name, **labels):
+    """The sum of a metric's series that have these labels, or None if there are none."""
+    families = text_string_to_metric_families(http.get("/metrics").text)
+    samples = [s for f in families for s in f.samples if s.name == name and labels.items() <= s.labels.items()]
+    return sum(sample.value for sample in samples) if samples else None

@@ -1,0 +1,80 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import acclimate
+from acclimate import AcclimateError
+from acclimate.models.bundle import Bundle
+from acclimate.models.runtime import TorchRuntime
+from tests.helpers import assert_same_answers
+
+
+@pytest.fixture
+def copy(bundle_path, tmp_path):
+    return Path(shutil.copytree(bundle_path, tmp_path / "copy"))
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "bundle.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "encoder.onnx").unlink(), "encoder.onnx is missing"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"x"), "model.safetensors does not match"),
+        (lambda folder: (folder / "bundle.json").write_text("{"), "not a bundle's JSON"),
+        (lambda folder: (folder / "bundle.json").write_text("[]"), "not a bundle's JSON"),
+        (lambda folder: (folder / "bundle.json").unlink(), "is not a bundle"),
+        (lambda folder: edit_manifest(folder, temperature="warm"), "temperature"),
+        (lambda folder: edit_manifest(folder, classes=["a", "b"]), "changed after export"),
+        (lambda folder: edit_manifest(folder, format_version=99), "Upgrade Acclimate"),
+    ],
+)
+def test_damage_is_named(copy, damage, message):
+    damage(copy)
+    with pytest.raises(AcclimateError, match=message):
+        Bundle.read(copy)
+
+
+def test_a_bundle_is_replaced_only_on_request_and_other_files_never(bundle, copy):
+    with pytest.raises(AcclimateError, match="--overwrite"):
+        bundle.write(copy)
+    bundle.write(copy, overwrite=True)
+    assert Bundle.read(copy).manifest == bundle.manifest
+
+    (copy / "thesis.txt").write_text("years of work")
+    with pytest.raises(AcclimateError, match="something other than a bundle"):
+        bundle.write(copy, overwrite=True)
+    assert (copy / "thesis.txt").exists()
+
+
+def test_a_failed_write_leaves_the_old_bundle_and_nothing_else(bundle, copy, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        bundle.write(copy, overwrite=True)
+    assert list(copy.parent.iterdir()) == [copy]
+    assert Bundle.read(copy).manifest == bundle.manifest
+
+
+def test_the_stored_torch_encoder_is_the_onnx_one(bundle):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 12, 12, 3), np.uint8)
+    np.testing.assert_allclose(TorchRuntime(bundle.encoder("cpu"))(pixels), bundle.runtime("cpu")(pixels), atol=1e-4)
+
+
+def test_a_precision_that_the_bundle_lacks_is_refused(bundle_path):
+    with pytest.raises(AcclimateError, match="no INT8 encoder"):
+        acclimate.load(bundle_path, device="cpu", precision="int8")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+def test_cuda_agrees_with_the_cpu(bundle_path, model, shifted):
+    assert_same_answers(acclimate.load(bundle_path, device="cuda").predict(shifted[:32]), model.predict(shifted[:32]))

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from tests.helpers import metric
+
+
+def test_labels_by_id_and_by_ref_become_measured_accuracy(client, http, shifted, name):
+    stream, files = client.stream(name), shifted[:200]
+    answers = stream.predict(files)
+    truths = np.array([file.parent.name for file in files])
+    by_id = [{"id": answer.id} for answer in answers[:100]]
+    by_ref = [{"stream": name, "ref": answer.ref} for answer in answers[100:]]
+    statuses = client.label(which | {"true_label": truth} for which, truth in zip(by_id + by_ref, truths, strict=True))
+
+    assert set(statuses) <= {"applied", "recorded"}
+    report = stream.describe()
+    assert report.labels == 200
+    assert report.accuracy == pytest.approx(np.mean([answer.label for answer in answers] == truths))
+    assert report.frozen_accuracy == pytest.approx(np.mean([answer.frozen_label for answer in answers] == truths))
+    assert metric(http, "acclimate_stream_accuracy", stream=name) == report.accuracy
+    assert metric(http, "acclimate_stream_entropy", stream=name) == report.entropy
+    assert metric(http, "acclimate_stream_head_weight", stream=name) == pytest.approx(1)
+    route = "/v1/streams/{name}/predict"
+    assert metric(http, "acclimate_requests_total", route=route, status="200") >= 7
+    assert metric(http, "acclimate_request_duration_seconds_count", route=route) >= 7
+
+
+def test_each_label_gets_its_own_status(client, shifted, name):
+    [outside] = client.predict(shifted[0], refs=[name])
+    statuses = client.label(
+        [
+            {"id": "never given", "true_label": "one"},
+            {"id": outside.id, "true_label": "eleven"},
+            {"stream": "never made", "ref": name, "true_label": "one"},
+            {"ref": name, "true_label": "one"},
+        ]
+    )
+    assert statuses == ["unknown_prediction", "unknown_class", "unknown_prediction", "recorded"]
+
+
+def test_a_corrected_label_replaces_the_earlier_one(client, http, model, shifted, name):
+    stream = client.stream(name)
+    [answer] = stream.predict(shifted[0])
+    wrong = {"id": answer.id, "true_label": next(other for other in model.classes if other != answer.label)}
+    client.label([wrong, wrong])
+    assert (stream.describe().labels, stream.describe().accuracy) == (1, 0)
+    client.label([{"id": answer.id, "true_label": answer.label}])
+    assert (stream.describe().labels, stream.describe().accuracy) == (1, 1)
+    [past] = http.get("/v1/predictions", params={"id": answer.id}).json()["predictions"]
+    assert past.items() >= (answer.model_dump() | {"true_label": answer.label, "stream": name}).items()
+
+
+def test_a_ref_sent_twice_means_its_latest_prediction(client, http, shifted, name):
+    client.stream(name).predict(shifted[:2], refs=[name, name])
+    client.label([{"stream": name, "ref": name, "true_label": "one"}])
+    found = http.get("/v1/predictions", params={"ref": name}).json()["predictions"]
+    assert [past["true_label"] for past in found] == [None, "one"]
+
+
+def test_predictions_come_in_pages_oldest_first(client, http, shifted, name):
+    ids = [answer.id for answer in client.stream(name).predict(shifted[:5])]
+    first = http.get("/v1/predictions", params={"stream": name, "limit": 3}).json()
+    second = http.get("/v1/predictions", params={"stream": name, "limit": 3, "after": first["next"]}).json()
+    assert [past["id"] for past in first["predictions"] + second["predictions"]] == ids
+    assert second["next"] is None

@@ -1,0 +1,110 @@
+import sqlite3
+from contextlib import closing, contextmanager
+
+import httpx
+import pytest
+
+import acclimate
+from acclimate import AcclimateError
+from acclimate.cli.launch import running_server
+from acclimate.models.bundle import Bundle
+from acclimate.models.identity import StreamKey
+from acclimate.service.store import streams
+from acclimate.service.store.schema import open_database
+from tests.helpers import assert_same_answers, metric
+
+SETTINGS = {"method": "retrain-heads", "rate": 0.01}
+
+
+@pytest.fixture
+def serve(bundle_path, tmp_path):
+    """Starts servers, one after another, on the same store."""
+
+    @contextmanager
+    def start(*options, bundle=bundle_path, kill=False):
+        with running_server(bundle, tmp_path / "test.db", "--device", "cpu", *options) as (url, process):
+            with acclimate.Client(url) as client:
+                client.url = url
+                yield client
+            if kill:
+                process.kill()
+
+    return start
+
+
+@pytest.mark.parametrize("kill", [False, True], ids=["stopped", "killed"])
+def test_after_a_restart_a_stream_goes_on_where_it_was(serve, model, shifted, kill):
+    files = (shifted * 3)[:1150]  # past the first snapshot
+    with serve(kill=kill) as client:
+        stream = client.stream("camera")
+        stream.predict(shifted[:40])
+        stream.configure(**SETTINGS)
+        stream.reset()
+        answers = stream.predict(files[:1075])
+        before = stream.configure()  # acknowledged only once all earlier events are stored
+    with serve() as client:
+        assert client.stream("camera").describe() == before
+        answers += client.stream("camera").predict(files[1075:])
+    assert_same_answers(answers, model.stream(**SETTINGS).predict(files))
+
+
+def test_streams_that_do_not_fit_in_memory_answer_the_same(serve, model, shifted):
+    answers = {"a": [], "b": [], "c": []}
+    with serve("--stream-memory", "0.001") as client, httpx.Client(base_url=client.url) as http:
+        for start in range(0, 100, 25):
+            for name in answers:
+                answers[name] += client.stream(name).predict(shifted[start : start + 25])
+        assert metric(http, "acclimate_streams_in_memory") < 3
+    for own in answers.values():
+        assert_same_answers(own, model.stream().predict(shifted[:100]))
+
+
+def test_a_new_bundle_starts_afresh_and_going_back_finds_the_old_state(serve, bundle_path, model, shifted, tmp_path):
+    newer = Bundle.read(bundle_path)
+    newer.manifest.temperature *= 2
+    newer.write(tmp_path / "newer")
+    with serve() as client:
+        client.stream("camera").configure(**SETTINGS)
+        answers = client.stream("camera").predict(shifted[:50])
+    with serve(bundle=tmp_path / "newer") as client:
+        expected = acclimate.load(tmp_path / "newer").stream(**SETTINGS).predict(shifted[:50])
+        assert_same_answers(client.stream("camera").predict(shifted[:50]), expected)
+        assert client.label([{"id": answers[0].id, "true_label": answers[0].label}]) == ["recorded"]
+        client.stream("camera").configure(steps=2)
+    with serve() as client:
+        answers += client.stream("camera").predict(shifted[50:64])
+        report = client.stream("camera").describe()
+    assert_same_answers(answers, model.stream(**SETTINGS).predict(shifted[:64]))
+    assert (report.images, report.steps, report.labels, report.accuracy) == (64, 2, 1, 1)
+
+
+def test_only_the_latest_claim_may_write_and_never_after_a_gap(tmp_path):
+    key = StreamKey("local", "camera")
+
+    def reset_at(number):
+        return streams.Entry(number, changes=[{"number": number, "time": 0, "kind": "reset", "detail": {}}])
+
+    with open_database(f"sqlite:///{tmp_path}/test.db").begin() as db:
+        stale, current = streams.load(db, key, "model", {}).claim, streams.load(db, key, "model", {}).claim
+        for claim, number in [(stale, 0), (current, 1)]:
+            with pytest.raises(AcclimateError, match="changed in the store"):
+                streams.write(db, claim, reset_at(number))
+        streams.write(db, current, reset_at(0))
+        assert [event.kind for event in streams.load(db, key, "model", None).since] == ["reset"]
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("CREATE TABLE invoices (id)", "another program's database"),
+        ("CREATE TABLE store_format (version); INSERT INTO store_format VALUES (99)", "Upgrade Acclimate"),
+    ],
+)
+def test_a_database_that_is_not_ours_to_use_is_refused_untouched(tmp_path, script, message):
+    path = tmp_path / "test.db"
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+    before = path.read_bytes()
+    with pytest.raises(AcclimateError, match=message):
+        open_database(f"sqlite:///{path}")
+    assert path.read_bytes() == before

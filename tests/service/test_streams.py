@@ -1,0 +1,101 @@
+import asyncio
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from PIL import Image
+
+from acclimate import AcclimateError
+from acclimate.models.identity import StreamKey
+from acclimate.models.prediction import Detail
+from acclimate.service.engine import Engine
+from acclimate.service.settings import ServerSettings
+from acclimate.service.uploads import Upload
+from tests.helpers import assert_same_answers, metric
+
+
+def test_one_stream_s_learning_leaves_another_s_answers_unchanged(client, model, shifted, name):
+    watched, other = client.stream(name), client.stream(f"{name} too")
+    other.configure(method="retrain-heads", rate=0.5)
+    with ThreadPoolExecutor() as pool:
+        wild = pool.submit(lambda: [other.predict(file)[0] for file in shifted[150:350]])
+        answers = [answer for start in range(0, 147, 7) for answer in watched.predict(shifted[start : start + 7])]
+    assert any(answer.label != answer.frozen_label for answer in wild.result())
+    assert answers[-1].adapted
+    assert_same_answers(answers, model.stream().predict(shifted[:147]))
+    assert_same_answers(client.predict(shifted[:20]), model.predict(shifted[:20]))
+
+
+def test_a_bad_image_refuses_its_request_whole_and_changes_no_stream(client, shifted, name):
+    stream = client.stream(name)
+    with pytest.raises(AcclimateError, match=r"image 1 \(b.png\)"):
+        stream.predict([shifted[0], b"broken"], refs=["a.png", "b.png"])
+    with pytest.raises(AcclimateError, match="no stream"):
+        stream.describe()
+
+
+def test_settings_change_one_by_one_and_outlast_a_reset(client, model, shifted, name):
+    stream = client.stream(name)
+    stream.configure(method="retrain-heads", batch=8)
+    report = stream.configure(selection="l2sm", gamma=float("inf"))
+    assert (report.method, report.batch, report.selection, report.gamma) == ("retrain-heads", 8, "l2sm", float("inf"))
+    expected = model.stream(method="retrain-heads", batch=8, selection="l2sm", gamma=float("inf")).predict(shifted[:20])
+    assert_same_answers(stream.predict(shifted[:20]), expected)
+    assert stream.describe().updates == 2
+    stream.reset()
+    assert stream.describe().updates == 0
+    assert_same_answers(stream.predict(shifted[:20]), expected)
+
+    stream.configure(method="frozen")
+    assert not any(answer.adapted for answer in stream.predict(shifted[:40]))
+
+
+def test_deleting_erases_the_stream_and_its_predictions(client, http, shifted, name):
+    stream = client.stream(name)
+    first, *_ = stream.predict(shifted[:40])
+    stream.delete()
+    assert http.get("/v1/predictions", params={"id": first.id}).json()["predictions"] == []
+    assert metric(http, "acclimate_stream_images", stream=name) is None
+    assert not stream.predict(shifted[0])[0].adapted
+    assert stream.describe().images == 1
+
+
+def test_streams_are_listed_in_pages(client, http, shifted):
+    client.predict(shifted[0])
+    for name in ("page-c", "page-a", "page-b"):
+        client.stream(name).configure()
+    names, query = [], {"limit": 2}
+    while query.get("after", "") is not None:
+        page = http.get("/v1/streams", params=query).json()
+        names += [stream["name"] for stream in page["streams"]]
+        query["after"] = page["next"]
+    assert names == sorted(set(names))
+    assert {"page-a", "page-b", "page-c"} <= set(names) and "" not in names
+
+
+def test_a_name_stays_text_in_paths_queries_and_metrics(client, http, shifted):
+    name = 'Zürich "cam" #7?; 100% \\ \'--'
+    client.stream(name).predict(shifted[0])
+    assert client.stream(name).describe().name == name
+    assert [p["stream"] for p in http.get("/v1/predictions", params={"stream": name}).json()["predictions"]] == [name]
+    assert metric(http, "acclimate_stream_images", stream=name) == 1
+
+
+def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_path, shifted, tmp_path):
+    slow = io.BytesIO()
+    Image.new("RGB", (3000, 3000)).save(slow, "PNG")
+    key, quick = StreamKey("local", "ordered"), shifted[0].read_bytes()
+
+    async def scenario():
+        engine = Engine(ServerSettings(bundle=bundle_path, store=f"sqlite:///{tmp_path}/test.db"))
+        first = asyncio.create_task(engine.predict_in_stream(key, [Upload(slow.getvalue(), "slow")], Detail()))
+        reset = asyncio.create_task(engine.reset(key))
+        second = asyncio.create_task(engine.predict_in_stream(key, [Upload(quick, "quick")], Detail()))
+        await asyncio.sleep(0)
+        first.cancel()
+        await second
+        found, _ = await engine.predictions("local", None, "ordered", None, 0, 10)
+        await engine.close()
+        return [prediction.ref for prediction in found], (await reset).images
+
+    assert asyncio.run(scenario()) == (["slow", "quick"], 1)

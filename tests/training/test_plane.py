@@ -1,0 +1,43 @@
+"""DRM's two-dimensional problem: no one linear head solves it, and a head for each source does."""
+
+import math
+
+import numpy as np
+import pytest
+
+from acclimate.models.selection import Rule
+from acclimate.training.calibration import choose_rule, complete_heads
+from acclimate.training.data import Dataset
+from acclimate.training.probe import Linear, fit_linear
+
+
+def plane(height, seed):
+    origins = np.repeat([0, 1], 1000)
+    z = np.random.default_rng(seed).normal(size=(2000, 2)) + np.array([[-3, height], [3, height]])[origins]
+    labels = np.where(origins == 0, z[:, 0] > -3, z[:, 0] <= 3).astype(np.int64)
+    return z.astype(np.float32), Dataset(["no", "yes"], ["left", "right"], np.arange(2000), labels, origins)
+
+
+@pytest.fixture(scope="module")
+def heads():
+    z, data = plane(-3, seed=0)
+    members = [data.origins == 0, data.origins == 1, data.origins >= 0]
+    fits = [fit_linear(z[own], data.labels[own], 2, decay=1.0) for own in members]
+    return complete_heads(Linear(np.stack([f.weight for f in fits]), np.stack([f.bias for f in fits])), z, data)
+
+
+def accuracy_on_targets(heads, rule):
+    z, data = plane(+3, seed=1)
+    return (heads.judge(z, rule).probabilities.argmax(1) == data.labels).mean()
+
+
+def test_distance_finds_the_right_head_where_pooling_and_entropy_fail(heads):
+    assert accuracy_on_targets(heads, Rule(selection="l2sm", gamma=5)) > 0.9
+    assert accuracy_on_targets(heads, Rule(selection="pooled")) < 0.6
+    assert accuracy_on_targets(heads, Rule(selection="pem", gamma=math.inf)) < 0.6
+
+
+def test_the_rule_chosen_on_the_sources_solves_the_targets(heads):
+    z, validation = plane(-3, seed=2)
+    rule, _ = choose_rule(heads, z, validation.labels)
+    assert accuracy_on_targets(heads, rule) > 0.9

@@ -1,0 +1,1 @@
+"""Offline work: data sets, training, export and evaluation."""

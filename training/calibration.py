@@ -1,0 +1,43 @@
+"""What is settled after training, on source features alone: how heads are weighed and how sure they are."""
+
+import math
+from typing import get_args
+
+import numpy as np
+
+from ..models.arrays import Array
+from ..models.heads import Heads
+from ..models.selection import Rule, Selection
+from .data import Dataset
+from .probe import POOLED_DECAY, Linear, fit_linear
+from .scores import log_loss, merit
+
+GAMMAS = (0.5, 1.0, 5.0, math.inf)  # γ = 0 is `uniform`
+TEMPERATURES = np.geomspace(0.25, 8, 41).tolist()
+
+
+def complete_heads(linear: Linear, z: Array, train: Dataset) -> Heads:
+    """Adds what the selections need to know of each head's domain."""
+    domains = len(linear.weight) - 1
+    centres = np.stack([*(z[train.origins == k].mean(0) for k in range(domains)), z.mean(0)])
+    if domains:
+        telling = fit_linear(z, train.origins, domains, POOLED_DECAY)
+    else:
+        telling = Linear(np.zeros((0, z.shape[1]), np.float32), np.zeros(0, np.float32))
+    return Heads(linear.weight, linear.bias, centres, telling.weight, telling.bias)
+
+
+def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
+    """The rule and temperature that do best on source validation."""
+
+    def temperature_for(rule: Rule) -> float:
+        return min(TEMPERATURES, key=lambda t: log_loss(heads.judge(z, rule, t).probabilities, labels))
+
+    rules = [Rule(selection="pooled", gamma=0)]
+    if len(heads.weight) > 1:
+        rules.append(Rule(selection="uniform", gamma=0))
+        scored = [name for name in get_args(Selection) if name not in ("pooled", "uniform")]
+        rules += [Rule(selection=name, gamma=gamma) for name in scored for gamma in GAMMAS]
+    rough = temperature_for(rules[0])
+    best = max(rules, key=lambda rule: merit(heads.judge(z, rule, rough).probabilities, labels))
+    return best, temperature_for(best)
