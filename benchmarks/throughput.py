@@ -21,7 +21,7 @@ from acclimate.models.bundle import Bundle
 from acclimate.models.files import images_under
 
 CLIENTS = 8
-IMAGES = 512
+IMAGES = 320
 REPEATS = 3
 
 

@@ -98,6 +98,8 @@ def _try_int8(bundle: Bundle, encoder: Encoder, train: Dataset, validation: Data
     manifest.int8_validation = figures(bundle.judge(z).probabilities, validation.labels)
     if manifest.validation.balanced_accuracy - manifest.int8_validation.balanced_accuracy < INT8_MAX_LOSS:
         bundle.graphs["int8"] = graph
+    else:
+        say("INT8 lost too much on source validation, so this bundle serves in fp32")
 
 
 def _sources_and_held_out(data: Dataset, holdout: list[str]) -> tuple[Dataset, Dataset]:
