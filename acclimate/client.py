@@ -15,7 +15,7 @@ from .models.errors import AcclimateError
 from .models.identity import checked_name
 from .models.images import Images, ImageSource, from_array, upright_rgb, with_refs
 from .models.prediction import Prediction
-from .models.reports import MAX_LABELS, LabelStatus, StreamReport
+from .models.reports import MAX_LABELS, LabelStatus, PastPrediction, StreamReport
 
 # Well within the server's limits on a request.
 _REQUEST_IMAGES = 32
@@ -57,13 +57,32 @@ class Client:
         replies = (self._call("POST", "/v1/labels", json={"labels": part}) for part in parts)
         return [result["status"] for reply in replies for result in reply["results"]]
 
+    def predictions(
+        self, *, id: str | None = None, stream: str | None = None, ref: str | None = None
+    ) -> Iterator[PastPrediction]:
+        """Past answers, oldest first."""
+        query = {name: value for name, value in {"id": id, "stream": stream, "ref": ref}.items() if value is not None}
+        after = 0
+        while after is not None:
+            page = self._call("GET", "/v1/predictions", params={**query, "after": after, "limit": 1000})
+            yield from (PastPrediction(**past) for past in page["predictions"])
+            after = page["next"]
+
     def _predict(
         self, path: str, images: Images, refs: Sequence[str | None] | None, query: dict[str, Any]
     ) -> list[Prediction]:
         query = {name: value for name, value in query.items() if value is not None}
-        requests = _in_requests(with_refs(images, refs))
-        replies = (self._call("POST", path, params=query, json={"images": part}) for part in requests)
-        return [Prediction(**prediction) for reply in replies for prediction in reply["predictions"]]
+        answers: list[Prediction] = []
+        try:
+            for part in _in_requests(with_refs(images, refs)):
+                reply = self._call("POST", path, params=query, json={"images": part})
+                answers += [Prediction(**prediction) for prediction in reply["predictions"]]
+        except AcclimateError as error:
+            if not answers:
+                raise
+            done = f"The first {len(answers)} images were answered, so do not send them again. Counting from there"
+            raise AcclimateError(f"{done}: {error}", error.code) from None
+        return answers
 
     def _call(self, method: str, path: str, **request: Any) -> Any:
         try:

@@ -21,7 +21,7 @@ class LocalStream:
 
     def __init__(self, bundle: Bundle, runtime: Runtime, settings: StreamSettings) -> None:
         self._runtime = runtime
-        self._stream = Stream(bundle, settings)
+        self._stream = Stream(bundle, settings, runtime.device)
 
     def predict(
         self,
@@ -36,12 +36,14 @@ class LocalStream:
         if not (named := with_refs(images, refs)):
             return []
         manifest = self._stream.bundle.manifest
-        features = []
+        features, kept = [], []
         for start in range(0, len(named), BATCH):
             batch = enumerate(named[start : start + BATCH], start)
-            pixels = [manifest.preprocessing.pixels(image, image_name(i, ref)) for i, (image, ref) in batch]
-            features.append(rounded(self._runtime(np.stack(pixels))))
-        answers = self._stream.predict(np.concatenate(features))
+            pixels = np.stack([manifest.preprocessing.pixels(image, image_name(i, ref)) for i, (image, ref) in batch])
+            features.append(rounded(self._runtime(pixels)))
+            if self._stream.settings.private_encoder:
+                kept.append(pixels)
+        answers = self._stream.predict(np.concatenate(features), np.concatenate(kept) if kept else None)
         ids = StreamKey(LOCAL, UNNAMED).new_ids(len(named))
         return answers.worded(manifest, ids, [ref for _, ref in named], detail)
 

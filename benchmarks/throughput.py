@@ -20,9 +20,16 @@ from acclimate.cli.launch import running_server
 from acclimate.models.bundle import Bundle
 from acclimate.models.files import images_under
 
+from .tables import print_table
+
 CLIENTS = 8
 IMAGES = 320
 REPEATS = 3
+
+
+def some_jpegs(folder: Path) -> list[bytes]:
+    jpegs = np.array([path for path in images_under(folder) if path.suffix.lower() in (".jpg", ".jpeg")])
+    return [path.read_bytes() for path in np.random.default_rng(0).choice(jpegs, IMAGES)]
 
 
 def eager_loop(bundle: Bundle) -> Callable[[list[bytes]], None]:
@@ -70,8 +77,7 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     arguments = parser.parse_args()
     bundle = Bundle.read(arguments.bundle)
-    jpegs = np.array([path for path in images_under(arguments.images) if path.suffix.lower() in (".jpg", ".jpeg")])
-    files = [path.read_bytes() for path in np.random.default_rng(0).choice(jpegs, IMAGES)]
+    files = some_jpegs(arguments.images)
 
     measured = {"Loop in eager torch": rates(eager_loop(bundle), files)}
     for precision in bundle.graphs:
@@ -83,10 +89,11 @@ def main() -> None:
             measured[f"Server, {precision}"] = rates(partial(over_http, url), files)
 
     loop = statistics.median(measured["Loop in eager torch"])
-    print("| | Images a second | Range | Ratio |\n|---|---|---|---|")
+    rows = []
     for name, found in measured.items():
         middle = statistics.median(found)
-        print(f"| {name} | {middle:.1f} | {min(found):.1f} to {max(found):.1f} | {middle / loop:.2f} |")
+        rows.append([name, f"{middle:.1f}", f"{min(found):.1f} to {max(found):.1f}", f"{middle / loop:.2f}"])
+    print_table("Throughput", ["", "Images a second", "Range", "Ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from PIL import Image
 from ..client import Client
 from ..local import train
 from ..models.files import images_under
-from ..training.progress import say, track
+from ..training.progress import percent, say, track
 from .launch import running_server
-from .output import percent, print_table
+from .output import print_table
 
 SOURCES = (0, 15, 30)  # degrees
 TARGET = 55

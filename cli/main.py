@@ -86,31 +86,40 @@ def evaluate(
     bundle: BundlePath,
     data: Data,
     domain: Annotated[list[str] | None, Option(help="Default: every domain in the data.")] = None,
-    method: Annotated[list[str] | None, Option(help="Default: frozen, and the server's default.")] = None,
-    scenario: Annotated[list[str] | None, Option(help="Default: as-is and shuffled.")] = None,
+    method: Annotated[
+        list[str] | None,
+        Option(help="frozen, refit, retrain-heads, retrain-all, t3a or tent. Default: frozen and refit."),
+    ] = None,
+    scenario: Annotated[
+        list[str] | None,
+        Option(
+            help="as-is, shuffled, sorted, bursts, long-tail, two-class, rare, mixed, switching or repeated. "
+            "Default: as-is and shuffled."
+        ),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Of the images' order.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: AsJson = False,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
 ) -> None:
     """Replay labelled images through streams, to see what adapting would do."""
     from ..models.bundle import Bundle
     from ..training.evaluation import evaluate
-    from .output import percent, print_table
+    from ..training.report import check_report_path, results_table, write_report
+    from .output import print_table
 
+    if report:
+        check_report_path(report)
     opened = Bundle.read(bundle)
     runtime = opened.runtime(device, precision)
-    results = evaluate(opened, runtime, data, domain or [], method or [], scenario or [], seed)
+    evaluation = evaluate(opened, runtime, data, domain or [], method or [], scenario or [], seed)
     if as_json:
-        print(json.dumps({"results": [result.model_dump() for result in results]}))
+        print(json.dumps({"results": [result.model_dump() for result in evaluation.results]}))
     else:
-        print_table(
-            ["Domain", "Scenario", "Method", "Images", "Accuracy", "Balanced"],
-            (
-                [r.domain, r.scenario, r.method, r.samples, percent(r.accuracy), percent(r.balanced_accuracy)]
-                for r in results
-            ),
-        )
+        print_table(*results_table(evaluation.results))
+    if report:
+        write_report(report, opened.manifest, evaluation)
 
 
 @app.command()
@@ -141,12 +150,17 @@ def serve(
         float | None,
         Option(envvar="ACCLIMATE_STREAM_MEMORY", metavar="MB", help="For streams in memory. Default: 512."),
     ] = None,
+    max_retrain_all: Annotated[
+        int | None, Option(envvar="ACCLIMATE_MAX_RETRAIN_ALL", help="The most retrain-all streams. Default: 2.")
+    ] = None,
 ) -> None:
     """Serve a bundle over HTTP."""
     from ..service.server import serve
     from ..service.settings import ServerSettings
 
-    options = _given(host=host, port=port, store=store, method=method, stream_memory=stream_memory)
+    options = _given(
+        host=host, port=port, store=store, method=method, stream_memory=stream_memory, max_retrain_all=max_retrain_all
+    )
     serve(ServerSettings.parse({"bundle": bundle, "device": device, "precision": precision, **options}))
 
 

@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..training.progress import percent
+
 if TYPE_CHECKING:
     from ..models.bundle import Manifest
 
@@ -17,10 +19,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_row(*(str(cell) for cell in row))
     # Users' names are text, not markup, and are never cut to fit.
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
 
 
 def print_manifest(manifest: "Manifest") -> None:

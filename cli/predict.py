@@ -6,7 +6,7 @@ from typing import Any
 
 from ..client import Client
 from ..models.errors import AcclimateError
-from ..models.files import images_under
+from ..models.files import images_under, portable
 
 _AT_ONCE = 32
 
@@ -34,7 +34,8 @@ def files_by_ref(paths: list[Path]) -> dict[str, Path]:
     files = sorted(file for path in named for file in (images_under(path) if path.is_dir() else [path]))
     if not files:
         raise AcclimateError(f"There are no images in {', '.join(map(str, paths))}. Check the path.")
-    return {os.fsencode(file.relative_to(root).as_posix()).decode(errors="backslashreplace"): file for file in files}
+    names = (os.fsencode(file.relative_to(root)).decode(errors="backslashreplace") for file in files)
+    return dict(zip(map(portable, names), files, strict=True))
 
 
 def _predictor(bundle: Path | None, url: str | None, stream: str | None) -> Any:

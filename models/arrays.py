@@ -35,6 +35,11 @@ def one_hot(labels: Array, classes: int) -> Array:
     return (labels[..., None] == np.arange(classes)).astype(np.float32)
 
 
+def variety(labels: Array) -> float:
+    """The effective number of classes among some labels."""
+    return float(len(labels) ** 2 / np.square(np.bincount(labels)).sum())
+
+
 def rowwise(rows: Array, matrix: Array) -> Array:
     """`rows @ matrix`, a row at a time, so that no row's rounding depends on its neighbours."""
     return (rows[:, None, :] @ matrix)[:, 0]

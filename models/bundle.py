@@ -18,6 +18,7 @@ from .images import Preprocessing
 from .options import in_words
 from .runtime import OnnxRuntime, Runtime, TorchRuntime, choose_device
 from .selection import Rule
+from .sources import Sources
 
 if TYPE_CHECKING:
     from .encoder import Encoder
@@ -71,6 +72,10 @@ class Bundle:
     @cached_property
     def heads(self) -> Heads:
         return Heads(**unnest("heads", self.tensors))
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(**unnest("sources", self.tensors))
 
     def judge(self, z: Array, rule: Rule | None = None, scores: Array | None = None) -> Verdict:
         """The frozen prediction."""

@@ -1,5 +1,6 @@
 """Finding the images in a folder."""
 
+import unicodedata
 from pathlib import Path
 
 from .errors import AcclimateError
@@ -7,6 +8,11 @@ from .errors import AcclimateError
 _SUFFIXES = {
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp",
 }  # fmt: skip
+
+
+def portable(path: str) -> str:
+    """One spelling of a relative path, whichever system wrote it."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./")
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -1,20 +1,46 @@
 """What a stream's labels say of its answers."""
 
+from statistics import fmean
+
 from pydantic import BaseModel
 
 
+class ClassMeasures(BaseModel):
+    labels: int
+    recall: float | None
+    precision: float | None
+    frozen_recall: float | None
+    frozen_precision: float | None
+
+
 class Measures(BaseModel):
+    """The method's answers and the frozen model's, on the same labelled images."""
+
     labels: int = 0
     accuracy: float | None = None
     frozen_accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    frozen_balanced_accuracy: float | None = None
+    classes: dict[str, ClassMeasures] = {}
 
 
 class Counts(BaseModel):
     """Of one class, among the labelled images."""
 
     labelled: int = 0
+    answered: int = 0
     found: int = 0
+    frozen_answered: int = 0
     frozen_found: int = 0
+
+    def measures(self) -> ClassMeasures:
+        return ClassMeasures(
+            labels=self.labelled,
+            recall=_share(self.found, self.labelled),
+            precision=_share(self.found, self.answered),
+            frozen_recall=_share(self.frozen_found, self.labelled),
+            frozen_precision=_share(self.frozen_found, self.frozen_answered),
+        )
 
 
 class Scorecard(BaseModel):
@@ -29,17 +55,26 @@ class Scorecard(BaseModel):
         self._add(1, truth, adapted, frozen)
 
     def _add(self, sign: int, truth: str, adapted: str, frozen: str) -> None:
+        self.classes.setdefault(adapted, Counts()).answered += sign
+        self.classes.setdefault(frozen, Counts()).frozen_answered += sign
         counts = self.classes.setdefault(truth, Counts())
         counts.labelled += sign
         counts.found += sign * (adapted == truth)
         counts.frozen_found += sign * (frozen == truth)
 
     def measures(self) -> Measures:
-        counts = list(self.classes.values())
-        if not (labels := sum(c.labelled for c in counts)):
+        if not (seen := [counts for counts in self.classes.values() if counts.labelled]):
             return Measures()
+        labels = sum(counts.labelled for counts in seen)
         return Measures(
             labels=labels,
-            accuracy=sum(c.found for c in counts) / labels,
-            frozen_accuracy=sum(c.frozen_found for c in counts) / labels,
+            accuracy=sum(counts.found for counts in seen) / labels,
+            frozen_accuracy=sum(counts.frozen_found for counts in seen) / labels,
+            balanced_accuracy=fmean(counts.found / counts.labelled for counts in seen),
+            frozen_balanced_accuracy=fmean(counts.frozen_found / counts.labelled for counts in seen),
+            classes={name: counts.measures() for name, counts in sorted(self.classes.items())},
         )
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

@@ -3,92 +3,175 @@
 import numpy as np
 
 from .answers import Answers
-from .arrays import Array, Tensors, entropy, nest, unnest
+from .arrays import Array, Tensors, entropy, keep_last, nest, unnest
 from .bundle import Bundle
-from .methods.contract import Batch, Method
-from .methods.retrain_heads import RetrainHeads
+from .heads import Verdict
+from .lessons import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, Lessons, Outcomes
+from .methods import new_method
+from .methods.contract import Answered, Question
 from .selection import Rule, RuleChange
 from .stream_settings import StreamSettings
-from .vitals import RecentMeans, Vitals
+from .vitals import Recent, Vitals
+
+SCOPE = 512  # images, with `scope = stream`
+_AT_ONCE = 32  # images, when no update is coming
 
 
 class Stream:
     """Plain and synchronous. The server, `evaluate` and the Python API all answer through it."""
 
-    def __init__(self, bundle: Bundle, settings: StreamSettings) -> None:
+    def __init__(self, bundle: Bundle, settings: StreamSettings, device: str = "cpu") -> None:
         self.bundle = bundle
         self.settings = settings
-        self.images = 0
+        self._device = device  # of a private encoder
+        self._images = 0
         self.reset()
 
     def reset(self) -> None:
         """Forgets what was learnt."""
-        self._method: Method | None = None if self.settings.method == "frozen" else RetrainHeads(self.bundle)
+        heads, _, width = self.bundle.heads.weight.shape
+        none = np.zeros(0, np.int64)
+        self._fresh_from = self._images
         self._updates = 0
-        self._pending = np.zeros((0, self.bundle.heads.weight.shape[-1]), np.float16)
-        self._recent = RecentMeans()
+        self._fallen_back = False
+        self._lessons = Lessons(none, none, np.zeros((0, width), np.float16))
+        self._outcomes = Outcomes(none, none, none, none)
+        self._scores = np.zeros((0, heads), np.float32)
+        self._pending: Answered | None = None
+        self._recent = Recent()
+        self._method = new_method(self.bundle, self.settings, self._lessons, self._device)
 
     def configure(self, settings: StreamSettings) -> None:
         earlier, self.settings = self.settings, settings
+        if (settings.selection, settings.scope) != (earlier.selection, earlier.scope):
+            self._scores = self._scores[:0]
         if settings.method != earlier.method:
             self.reset()
+        elif self._method:
+            self._method.update(settings, self._lessons)
 
-    def predict(self, features: Array, rule: RuleChange | None = None) -> Answers:
+    def predict(self, features: Array, pixels: Array | None = None, rule: RuleChange | None = None) -> Answers:
         """Answers each of the rounded features [N, D] before learning from it.
 
         Updates fire on the count of images, so it does not matter how they are cut into calls.
         """
         chosen = (rule or self.settings).applied_to(self.bundle.manifest.rule)
-        parts = []
-        while len(features):
-            room = max(1, self._method.period(self.settings) - len(self._pending)) if self._method else 256
-            parts.append(self._answer(Batch(features[:room].astype(np.float32)), chosen))
-            self._learn(features[:room])
-            features = features[room:]
-        return Answers.join(parts)
+        parts, start = [], 0
+        while start < len(features):
+            rows = slice(start, start := start + self._until_update())
+            z = features[rows].astype(np.float32)
+            own_pixels = None if pixels is None else pixels[rows]
+            question = Question(z, self.bundle.sources.project(z), own_pixels, chosen, self._frozen(z, chosen))
+            verdict = self._method.predict(question) if self._method else question.frozen
+            parts.append(self._answer(question, verdict))
+            self._learn(question, verdict)
+        return parts[0] if len(parts) == 1 else Answers.join(*parts)
 
-    def _answer(self, batch: Batch, rule: Rule) -> Answers:
-        frozen = self.bundle.judge(batch.features, rule)
-        verdict = self._method.predict(batch, frozen, self.settings) if self._method and self._updates else frozen
-        self._recent.add(entropy=entropy(verdict.probabilities), head_weights=verdict.weights)
-        start, self.images = self.images, self.images + len(batch.features)
+    def teach(self, outcomes: Outcomes, features: Array) -> Array:
+        """Takes the labels of images that it has answered, and says which of them it learnt from."""
+        current = (outcomes.positions >= self._fresh_from) & (self._method is not None)
+        outcomes = outcomes.take(current)
+        self._outcomes = self._outcomes.updated(outcomes, MAX_OUTCOMES)
+        # Once fallen back, it must draw level before it answers again.
+        self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
+        if not self._method or self.settings.mode == "pinned":
+            return np.zeros_like(current)
+        new = Lessons(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
+        self._lessons = self._lessons.updated(new, MAX_LESSONS)
+        self._method.update(self.settings, self._lessons)
+        return current
+
+    def _until_update(self) -> int:
+        if not self._method or self.settings.mode == "pinned":
+            return _AT_ONCE
+        return max(1, self._method.period - len(self._pending or ()))
+
+    def _frozen(self, z: Array, rule: Rule) -> Verdict:
+        alone = self.bundle.judge(z, rule)
+        if self.settings.scope == "sample":
+            return alone
+        if self.settings.mode == "pinned":
+            held = np.tile(self._scores.mean(0), (len(z), 1)) if len(self._scores) else None
+            return self.bundle.judge(z, rule, held)
+        sums = np.cumsum(np.vstack([np.zeros(alone.scores.shape[1]), self._scores, alone.scores]), axis=0)
+        ends = len(self._scores) + 1 + np.arange(len(z))
+        starts = np.maximum(0, ends - SCOPE)
+        self._scores = keep_last(SCOPE, self._scores, alone.scores)
+        return self.bundle.judge(z, rule, ((sums[ends] - sums[starts]) / (ends - starts)[:, None]).astype(np.float32))
+
+    def _answer(self, question: Question, verdict: Verdict) -> Answers:
+        frozen = question.frozen
+        told = frozen if self.settings.mode == "shadow" or self._fallen_back else verdict
+        labels, frozen_labels = verdict.probabilities.argmax(1), frozen.probabilities.argmax(1)
+        if self.settings.method == "refit":
+            estimates = verdict.probabilities.max(1)
+        else:  # self-training inflates its own confidence, so the frozen model vouches
+            vouched = frozen.probabilities[np.arange(len(labels)), labels]
+            estimates = (vouched >= self.bundle.sources.confidence_threshold).astype(np.float32)
+        self._recent.add(
+            entropy=entropy(told.probabilities),
+            head_weights=told.weights,
+            estimated_accuracy=estimates,
+            disagreement=labels != frozen_labels,
+            projected=question.projected,
+            frozen=frozen.probabilities,
+        )
+        start, self._images = self._images, self._images + len(labels)
         return Answers(
-            positions=np.arange(start, self.images),
-            probabilities=verdict.probabilities,
-            adapted=np.full(len(batch.features), verdict is not frozen),
-            adapted_labels=verdict.probabilities.argmax(1),
-            frozen_labels=frozen.probabilities.argmax(1),
-            head_labels=verdict.head_probabilities.argmax(2),
-            head_entropies=entropy(verdict.head_probabilities),
-            scores=verdict.scores,
-            weights=verdict.weights,
+            positions=np.arange(start, self._images),
+            probabilities=told.probabilities,
+            adapted=np.full(len(labels), told is not frozen),
+            adapted_labels=labels,
+            frozen_labels=frozen_labels,
+            estimates=estimates,
+            head_labels=told.head_probabilities.argmax(2),
+            head_entropies=entropy(told.head_probabilities),
+            scores=told.scores,
+            weights=told.weights,
         )
 
-    def _learn(self, features: Array) -> None:
-        if not self._method:
+    def _learn(self, question: Question, verdict: Verdict) -> None:
+        if not self._method or self.settings.mode == "pinned" or (inputs := self._method.inputs(question)) is None:
             return
-        self._pending = np.concatenate([self._pending, features.astype(np.float16)])
-        if len(self._pending) >= self._method.period(self.settings):
-            self._method.learn(Batch(self._pending.astype(np.float32)), self.settings)
-            self._pending = self._pending[:0].copy()
+        own, head_labels = verdict.probabilities, verdict.head_probabilities.argmax(2)
+        new = Answered(inputs, question.frozen.probabilities, own.argmax(1), entropy(own), head_labels)
+        self._pending = Answered.join(self._pending, new)
+        if len(self._pending) >= self._method.period:
+            self._method.learn(self._pending)
+            self._pending = None
             self._updates += 1
 
     def vitals(self) -> Vitals:
-        return Vitals.model_validate({"images": self.images, "updates": self._updates, **self._recent.means()})
+        counts = {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
+        return Vitals.model_validate(counts | self._recent.signs(self.bundle.sources))
+
+    @property
+    def nbytes(self) -> int:
+        parts = [self._lessons, self._outcomes, self._scores, self._pending, self._method, *self._recent.sums.values()]
+        return sum(part.nbytes for part in parts if part is not None)
 
     def state(self) -> Tensors:
+        # A private encoder's pending inputs are images, which are never stored.
+        pending = self._pending.columns() if self._pending and not self.settings.private_encoder else {}
         return {
-            "images": np.array(self.images),
-            "updates": np.array(self._updates),
-            "pending": self._pending,
+            "counts": np.array([self._images, self._fresh_from, self._updates, self._fallen_back]),
+            "scores": self._scores,
+            **nest("lessons", self._lessons.columns()),
+            **nest("outcomes", self._outcomes.columns()),
+            **nest("pending", pending),
             **nest("recent", self._recent.sums),
             **nest("method", self._method.state() if self._method else {}),
         }
 
     def restore(self, state: Tensors) -> None:
         """Takes up the state of a stream with the same bundle and settings."""
-        self.images, self._updates = int(state["images"]), int(state["updates"])
-        self._pending = state["pending"]
-        self._recent = RecentMeans(unnest("recent", state))
+        self._images, self._fresh_from, self._updates, fallen_back = state["counts"].tolist()
+        self._fallen_back = bool(fallen_back)
+        self._scores = state["scores"]
+        self._lessons = Lessons(**unnest("lessons", state))
+        self._outcomes = Outcomes(**unnest("outcomes", state))
+        self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
+        self._recent = Recent(unnest("recent", state))
         if self._method:
             self._method.restore(unnest("method", state))
+            self._method.update(self.settings, self._lessons)

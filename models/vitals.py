@@ -4,29 +4,39 @@ import numpy as np
 from pydantic import BaseModel
 
 from .arrays import Array, Tensors
+from .sources import Sources
 
-MEMORY = 256
+KEEP = 1 - 1 / 256  # an image's share of the means fades over about 256 images
 
 
 class Vitals(BaseModel):
     images: int = 0
     updates: int = 0
+    fallen_back: bool = False
     entropy: float | None = None
     head_weights: list[float] | None = None
+    shift: float | None = None
+    estimated_accuracy: float | None = None
+    disagreement: float | None = None
 
 
-class RecentMeans:
-    """Means of per-image values, in which an image's share fades over about `MEMORY` images."""
+class Recent:
+    """Fading sums of per-image values."""
 
     def __init__(self, sums: Tensors | None = None) -> None:
         self.sums = sums or {}
 
     def add(self, **values: Array) -> None:
         count = len(next(iter(values.values())))
-        keep = 1 - 1 / MEMORY
-        shares = keep ** np.arange(count - 1, -1, -1)
+        shares = KEEP ** np.arange(count - 1, -1, -1)
         for name, value in {**values, "count": np.ones(count)}.items():
-            self.sums[name] = np.asarray(keep**count * self.sums.get(name, 0.0) + shares @ value)
+            self.sums[name] = np.asarray(KEEP**count * self.sums.get(name, 0.0) + shares @ value)
 
-    def means(self) -> dict[str, float | list[float]]:
-        return {name: (total / self.sums["count"]).tolist() for name, total in self.sums.items() if name != "count"}
+    def signs(self, sources: Sources) -> dict[str, float | list[float]]:
+        if not self.sums:
+            return {}
+        count = float(self.sums["count"])
+        squared_shares = count * (2 - count * (1 - KEEP)) / (1 + KEEP)
+        projected, frozen = (self.sums[name].astype(np.float32) for name in ("projected", "frozen"))
+        means = {name: (total / count).tolist() for name, total in self.sums.items() if name in Vitals.model_fields}
+        return means | {"shift": sources.shift_score(projected, frozen, squared_shares)}

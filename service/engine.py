@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..models.arrays import Array
 from ..models.bundle import Bundle
 from ..models.identity import UNNAMED, StreamKey, line_of
 from ..models.prediction import Detail, FrozenQuery, Prediction
@@ -25,7 +24,7 @@ from .sessions import Sessions
 from .settings import ServerSettings
 from .store import predictions, streams
 from .store.writer import Store
-from .uploads import Upload
+from .uploads import Encoded, Upload
 
 
 class Engine:
@@ -44,10 +43,9 @@ class Engine:
         register = partial(predictions.register_bundle, model=self.model, classes=manifest.classes)
         self._classes_of = self._store.submit(register, awaited=True).result()
         self._decoders = ThreadPoolExecutor(cores(), "decoder")
-        self._learners = ThreadPoolExecutor(cores(), "learner")
         self._lines = Lines()
-        self._sessions = Sessions(self.bundle, self._store, self._lines, self._learners, settings.stream_memory * 1e6)
-        self.metrics = Metrics(manifest, self._sessions.most_recent_first)
+        self._sessions = Sessions(self.bundle, self._store, self._lines, settings)
+        self.metrics = Metrics(manifest)
         self._batcher = Batcher(self.runtime, self.metrics.batch_size.observe)
 
     async def close(self) -> None:
@@ -56,11 +54,13 @@ class Engine:
         self._batcher.close()
         self._store.close()
 
+    async def exposition(self) -> bytes:
+        return await asyncio.to_thread(self.metrics.exposition, self._sessions.most_recent_first())
+
     async def predict(self, owner: str, uploads: Sequence[Upload], query: FrozenQuery) -> list[Prediction]:
         """With the frozen model. Order does not matter here, so no request waits for another's images."""
-        features = await self._encode(uploads)
-        key, refs = StreamKey(owner, UNNAMED), [upload.ref for upload in uploads]
-        answer = partial(Session.predict, features=features, refs=refs, detail=query, rule=query)
+        answer = partial(Session.predict, images=await self._encode(uploads), detail=query, rule=query)
+        key = StreamKey(owner, UNNAMED)
         frozen = StreamSettings(method="frozen")
         return await self._lines.join(key.line, lambda: self._sessions.apply(key, answer, frozen, durable=False))
 
@@ -68,8 +68,7 @@ class Engine:
         encoding = asyncio.create_task(self._encode(uploads))  # while it waits for its turn
 
         async def in_turn() -> list[Prediction]:
-            refs = [upload.ref for upload in uploads]
-            answer = partial(Session.predict, features=await encoding, refs=refs, detail=detail, rule=None)
+            answer = partial(Session.predict, images=await encoding, detail=detail, rule=None)
             return await self._sessions.apply(key, answer, self._defaults, durable=False)
 
         return await self._lines.join(key.line, in_turn)
@@ -100,10 +99,16 @@ class Engine:
         return statuses
 
     async def configure(self, key: StreamKey, changes: dict[str, Any]) -> StreamReport:
-        return await self._change(key, partial(Session.configure, changes=changes), create=self._defaults)
+        async def in_turn() -> StreamReport:
+            if_new = StreamSettings.parse(self._defaults.model_dump() | changes)
+            if "method" in changes and if_new.private_encoder:
+                self._sessions.private_encoders.grant(key)
+            return await self._change(key, partial(Session.configure, changes=changes), if_new)
+
+        return await self._lines.join(key.line, in_turn)
 
     async def reset(self, key: StreamKey) -> StreamReport:
-        return await self._change(key, Session.reset, create=None)
+        return await self._lines.join(key.line, lambda: self._change(key, Session.reset, create=None))
 
     async def erase(self, key: StreamKey) -> None:
         await self._lines.join(key.line, lambda: self._sessions.erase(key))
@@ -124,13 +129,10 @@ class Engine:
     async def _change(
         self, key: StreamKey, operation: Callable[[Session], None], create: StreamSettings | None
     ) -> StreamReport:
-        async def in_turn() -> StreamReport:
-            await self._sessions.apply(key, operation, create, durable=True)
-            return await self._store.run(streams.describe, key, self.model)
+        await self._sessions.apply(key, operation, create, durable=True)
+        return await self._store.run(streams.describe, key, self.model)
 
-        return await self._lines.join(key.line, in_turn)
-
-    async def _encode(self, uploads: Sequence[Upload]) -> Array:
+    async def _encode(self, uploads: Sequence[Upload]) -> Encoded:
         preprocessing = self.bundle.manifest.preprocessing
         decoding = [self._decoders.submit(upload.pixels, preprocessing, i) for i, upload in enumerate(uploads)]
         try:
@@ -138,4 +140,4 @@ class Engine:
         finally:
             for image in decoding:  # one bad image refuses the rest
                 image.cancel()
-        return await self._batcher.encode(pixels)
+        return Encoded([upload.ref for upload in uploads], pixels, await self._batcher.encode(pixels))

@@ -1,6 +1,6 @@
 """What Prometheus scrapes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
@@ -17,16 +17,21 @@ _STREAM_GAUGES = {
     "images": "Images answered under this bundle.",
     "updates": "Updates since the last reset.",
     "entropy": "Recent mean entropy of the answers, in nats.",
+    "shift": "How far recent images lie from the nearest source domain, beyond chance.",
+    "estimated_accuracy": "An estimate, with no labels, of the method's recent accuracy.",
+    "disagreement": "Recent share of the method's answers that differ from the frozen model's.",
+    "fallen_back": "1 while labels show that adapting does harm, and the frozen model answers.",
     "labels": "Labelled images.",
     "accuracy": "Accuracy of the stream's method on its labelled images.",
     "frozen_accuracy": "Accuracy of the frozen model on the same images.",
+    "balanced_accuracy": "Mean recall of the stream's method over the labelled classes.",
+    "frozen_balanced_accuracy": "Mean recall of the frozen model on the same images.",
 }
 
 
-class Metrics(Collector):
-    def __init__(self, manifest: Manifest, sessions: Callable[[], list[Session]]) -> None:
+class Metrics:
+    def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._sessions = sessions
         self._registry = registry = CollectorRegistry()
         self.requests = Counter(
             "acclimate_requests", "HTTP requests.", ["method", "route", "status"], registry=registry
@@ -41,15 +46,20 @@ class Metrics(Collector):
             registry=registry,
         )
         self.labels = Counter("acclimate_labels", "Labels received.", ["status"], registry=registry)
-        registry.register(self)
 
-    def exposition(self) -> bytes:
-        return generate_latest(self._registry)
+    def exposition(self, sessions: list[Session]) -> bytes:
+        return generate_latest(self._registry) + generate_latest(_Gauges(self._manifest, sessions))
+
+
+class _Gauges(Collector):
+    def __init__(self, manifest: Manifest, sessions: list[Session]) -> None:
+        self._manifest = manifest
+        self._sessions = sessions
 
     def collect(self) -> Iterator[Metric]:
         identity = {"fingerprint": self._manifest.fingerprint, "backbone": self._manifest.backbone}
         yield InfoMetricFamily("acclimate_bundle", "The bundle being served.", value=identity)
-        sessions = self._sessions()
+        sessions = self._sessions
         yield GaugeMetricFamily("acclimate_streams_in_memory", "Streams in memory.", value=len(sessions))
 
         shown = [

@@ -3,16 +3,19 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
 from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.identity import StreamKey
+from ..models.runtime import cores
 from ..models.stream_settings import StreamSettings
 from .lines import Lines
+from .private import PrivateEncoders
 from .session import Session
+from .settings import ServerSettings
 from .store import streams
 from .store.writer import Store
 
@@ -22,12 +25,15 @@ T = TypeVar("T")
 class Sessions:
     """`apply` and `erase` must be called in the stream's turn."""
 
-    def __init__(self, bundle: Bundle, store: Store, lines: Lines, workers: Executor, budget: float) -> None:
+    def __init__(self, bundle: Bundle, store: Store, lines: Lines, settings: ServerSettings) -> None:
         self._bundle = bundle
         self._store = store
         self._lines = lines
-        self._workers = workers
-        self._budget = budget
+        self._device = settings.device
+        self._budget = settings.stream_memory * 1e6
+        self._workers = ThreadPoolExecutor(cores(), "learner")
+        holders = store.submit(partial(streams.with_method, method="retrain-all"), awaited=True).result()
+        self.private_encoders = PrivateEncoders(holders, settings.max_retrain_all)
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
 
@@ -47,11 +53,13 @@ class Sessions:
             return operation(session), self._record(session, durable)
 
         try:
-            result, written = await asyncio.wrap_future(self._workers.submit(work))
+            result, written = await self._compute(key, work)
         except Exception as error:
             # A refusal comes before any change. After anything else, only the store can be trusted.
             session.out_of_step |= not isinstance(error, AcclimateError)
             raise
+        if not session.stream.settings.private_encoder:
+            self.private_encoders.holders.discard(key)
         self._hold(session)
         if durable:
             await asyncio.wrap_future(written)
@@ -60,6 +68,7 @@ class Sessions:
     async def erase(self, key: StreamKey) -> None:
         self._drop(key)
         await self._store.run(streams.erase, key)
+        self.private_encoders.holders.discard(key)
 
     def save_all(self) -> None:
         for session in self.most_recent_first():
@@ -69,9 +78,15 @@ class Sessions:
         if key in self._held and not self._held[key][0].out_of_step:
             return self._held[key][0]
         self._drop(key)
+        if create and create.private_encoder and not await self._store.run(streams.exists, key):
+            self.private_encoders.grant(key)
         settings = create.model_dump(mode="json") if create else None
         stored = await self._store.run(streams.load, key, self._bundle.manifest.fingerprint, settings)
-        return await asyncio.wrap_future(self._workers.submit(Session, key, self._bundle, stored))
+        return await self._compute(key, partial(Session, key, self._bundle, stored, self._device))
+
+    async def _compute(self, key: StreamKey, work: Callable[[], T]) -> T:
+        private = self.private_encoders
+        return await asyncio.wrap_future((private.worker if key in private.holders else self._workers).submit(work))
 
     def _record(self, session: Session, durable: bool = False, leaving: bool = False) -> Future[None]:
         def check(written: Future[None]) -> None:
@@ -91,14 +106,16 @@ class Sessions:
         self._held[session.key] = session, session.size
         self._size += session.size
         while self._size > self._budget:
-            idle = (held for held, _ in self._held.values() if not self._lines.busy(held.key.line))
+            # A private encoder is too costly to put away, and has its own cap.
+            shared = (held for held, _ in self._held.values() if held.key not in self.private_encoders.holders)
+            idle = (held for held in shared if not self._lines.busy(held.key.line))
             if not (oldest := next(idle, None)):
                 return
             self._drop(oldest.key)
             self._lines.join(oldest.key.line, partial(self._save, oldest))
 
     async def _save(self, session: Session) -> None:
-        await asyncio.wrap_future(self._workers.submit(self._record, session, leaving=True))
+        await self._compute(session.key, partial(self._record, session, leaving=True))
 
     def _drop(self, key: StreamKey) -> None:
         if key in self._held:

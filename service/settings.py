@@ -19,3 +19,4 @@ class ServerSettings(Options):
     precision: Literal["auto", "fp32", "int8"] = "auto"
     stream_memory: float = Field(default=512, gt=0, allow_inf_nan=False)
     """Megabytes of stream state to keep in memory."""
+    max_retrain_all: int = Field(default=2, ge=0)

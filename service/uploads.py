@@ -15,7 +15,19 @@ class Upload:
 
     def pixels(self, preprocessing: Preprocessing, index: int) -> Array:
         name = image_name(index, self.ref)
-        return preprocessing.pixels(self.data if isinstance(self.data, bytes) else _decoded(self.data, name), name)
+        data = self.data if isinstance(self.data, bytes) else _decoded(self.data, name)
+        if data.startswith(b"{"):
+            raise AcclimateError(f"Cannot read {name}: it is JSON. Send it as application/json.", "bad_image")
+        return preprocessing.pixels(data, name)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A request's images, ready for a stream."""
+
+    refs: list[str | None]
+    pixels: list[Array]
+    features: Array
 
 
 def _decoded(text: str, name: str) -> bytes:

@@ -1,25 +1,52 @@
 """What adaptation would do, found by replaying labelled images through the server's own streams."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
+from pydantic import Field
 
+from ..models.answers import Answers
+from ..models.arrays import Array, entropy
 from ..models.bundle import Bundle, Figures
 from ..models.errors import unknown
-from ..models.runtime import Runtime
+from ..models.runtime import BATCH, Runtime
 from ..models.stream import Stream
-from ..models.stream_settings import DEFAULT_METHOD, StreamSettings
-from .data import read_folder
-from .features import check_readable, features_of
-from .scenarios import SCENARIOS
-from .scores import figures
+from ..models.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
+from .baselines import t3a, tent
+from .data import Dataset, read_folder
+from .features import check_readable, features_of, pixel_batches
+from .progress import track
+from .scenarios import ACROSS_DOMAINS, SCENARIOS
+from .scores import calibration_error, figures, recalls
+
+METHODS = (*get_args(MethodName), "t3a", "tent")
+ALL_DOMAINS = "(all)"
+CURVE_POINTS = 40
 
 
 class Result(Figures):
     domain: str
     method: str
     scenario: str
+    gain: float
+    """Accuracy, less the frozen model's on the same images."""
+    calibration_error: float
+    estimated_accuracy: float | None
+    """What the stream would have said with no labels."""
+    recall: dict[str, float]
+    curve: list[tuple[int, float]] = Field(exclude=True)
+    """Images so far, and the accuracy since the last point."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: list[Result]
+    heads: dict[str, list[tuple[float, float]]]
+    """For each domain, each frozen head's accuracy and mean entropy."""
 
 
 def evaluate(
@@ -30,21 +57,66 @@ def evaluate(
     methods: Sequence[str],
     scenarios: Sequence[str],
     seed: int,
-) -> list[Result]:
-    settings = [StreamSettings.parse({"method": method}) for method in methods or ["frozen", DEFAULT_METHOD]]
-    for scenario in scenarios:
-        if scenario not in SCENARIOS:
-            raise unknown("scenario", scenario, SCENARIOS)
+) -> Evaluation:
+    methods = _chosen("method", methods or ["frozen", DEFAULT_METHOD], METHODS)
+    scenarios = _chosen("scenario", scenarios or ["as-is", "shuffled"], list(SCENARIOS))
     found = read_folder(data)
     images = found.only(domains or found.domains, bundle.manifest.classes)
     check_readable(images.paths, bundle.manifest.preprocessing)
     z = features_of(images.paths, bundle.manifest.preprocessing, runtime, "Features")
+
+    members = {domain: np.flatnonzero(images.origins == k) for k, domain in enumerate(images.domains)}
+    streams = [
+        (domain, own, name) for domain, own in members.items() for name in scenarios if name not in ACROSS_DOMAINS
+    ]
+    streams += [(ALL_DOMAINS, np.arange(len(z)), name) for name in scenarios if name in ACROSS_DOMAINS]
     results = []
-    for k, domain in enumerate(images.domains):
-        own = np.flatnonzero(images.origins == k)
-        for scenario in scenarios or ["as-is", "shuffled"]:
-            rows = own[SCENARIOS[scenario](images.labels[own], np.random.default_rng(seed))]
-            for chosen in settings:
-                scored = figures(Stream(bundle, chosen).predict(z[rows]).probabilities, images.labels[rows])
-                results.append(Result(domain=domain, method=chosen.method, scenario=scenario, **dict(scored)))
-    return results
+    for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
+        rows = own[SCENARIOS[scenario](images.labels[own], images.origins[own], np.random.default_rng(seed))]
+        results.append(_result(bundle, runtime.device, z[rows], images.take(rows), domain, method, scenario))
+    return Evaluation(results, {name: _heads_on(bundle, z[own], images.labels[own]) for name, own in members.items()})
+
+
+def replay(bundle: Bundle, method: str, z: Array, paths: Array, device: str) -> tuple[Array, float | None]:
+    """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
+    if method == "t3a":
+        return t3a(bundle, z), None
+    if method == "tent":
+        return tent(bundle, paths, device), None
+    stream = Stream(bundle, StreamSettings.parse({"method": method}), device)
+    if stream.settings.private_encoder:
+        batches = zip(range(0, len(z), BATCH), pixel_batches(paths, bundle.manifest.preprocessing), strict=True)
+        answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
+    else:
+        answers = stream.predict(z)
+    return answers.probabilities, float(answers.estimates.mean())
+
+
+def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+    return list(dict.fromkeys(names))
+
+
+def _result(bundle: Bundle, device: str, z: Array, images: Dataset, domain: str, method: str, scenario: str) -> Result:
+    probabilities, estimate = replay(bundle, method, z, images.paths, device)
+    labels = images.labels
+    right = probabilities.argmax(1) == labels
+    stretches = np.array_split(np.arange(len(z)), np.clip(len(z) // BATCH, 1, CURVE_POINTS))
+    return Result(
+        **dict(figures(probabilities, labels)),
+        domain=domain,
+        method=method,
+        scenario=scenario,
+        gain=right.mean() - figures(bundle.judge(z).probabilities, labels).accuracy,
+        calibration_error=calibration_error(probabilities, labels),
+        estimated_accuracy=estimate,
+        recall={images.classes[label]: share for label, share in recalls(probabilities, labels).items()},
+        curve=[(rows[-1] + 1, right[rows].mean()) for rows in stretches],
+    )
+
+
+def _heads_on(bundle: Bundle, z: Array, labels: Array) -> list[tuple[float, float]]:
+    opinions = bundle.judge(z).head_probabilities.swapaxes(0, 1)
+    return [(figures(own, labels).accuracy, float(entropy(own).mean())) for own in opinions]

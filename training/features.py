@@ -13,10 +13,10 @@ from ..models.runtime import BATCH, Runtime, cores, rounded
 from .progress import track
 
 
-def pixel_batches(paths: Array, preprocessing: Preprocessing) -> Iterator[Array]:
+def pixel_batches(paths: Array, preprocessing: Preprocessing, size: int = BATCH) -> Iterator[Array]:
     with ThreadPoolExecutor(cores()) as decoders:
-        for start in range(0, len(paths), BATCH):
-            yield np.stack(list(decoders.map(preprocessing.pixels, paths[start : start + BATCH])))
+        for start in range(0, len(paths), size):
+            yield np.stack(list(decoders.map(preprocessing.pixels, paths[start : start + size])))
 
 
 def features_of(paths: Array, preprocessing: Preprocessing, runtime: Runtime, doing: str = "") -> Array:

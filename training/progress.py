@@ -1,4 +1,4 @@
-"""Progress, on standard error."""
+"""Telling people how the work is going, on standard error."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -13,6 +13,10 @@ _console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 def say(message: str) -> None:
     _console.print(message)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def track(items: Iterable[T], total: int, doing: str) -> Iterator[T]:

@@ -20,6 +20,13 @@ def figures(probabilities: Array, labels: Array) -> Figures:
     )
 
 
+def calibration_error(probabilities: Array, labels: Array) -> float:
+    """The expected gap between confidence and accuracy, over 15 equal bins of confidence."""
+    confidence = probabilities.max(1)
+    bins = np.minimum(15 * confidence, 14).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - (probabilities.argmax(1) == labels))).sum() / len(labels))
+
+
 def log_loss(probabilities: Array, labels: Array) -> float:
     """Cross-entropy, allowing for one wrong label, or a perfect score would reward certainty."""
     on_label = log(probabilities[np.arange(len(labels)), labels])

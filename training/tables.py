@@ -12,11 +12,13 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # rows, since a title or notes may stand above it
 
 
-def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: str) -> list[tuple[int, dict[str, str]]]:
+def read_table(
+    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
+) -> list[tuple[int, dict[str, str]]]:
     """The rows that are not empty, each with its line number and its cells that are not empty.
 
     `columns` gives the headings that each wanted column may have, the preferred first.
-    The header is the first row with the `required` column and another of them.
+    The header is the first row with a column from each of the `required` lists.
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -27,7 +29,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: str) 
         try:
             for _, header in zip(range(_HEADER_WITHIN), reader, strict=False):
                 places = _places(header, columns)
-                if required in places and len(places) > 1:
+                if all(places.keys() & set(choices) for choices in required):
                     break
             else:
                 continue
@@ -38,8 +40,8 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: str) 
         except csv.Error as error:
             raise AcclimateError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
         return _picked(path, header, places, rows)
-    others = " or ".join(name for name in columns if name != required)
-    raise AcclimateError(f"{path} has no header row that names the columns {required} and {others}. Add one.")
+    wanted = " and ".join(" or ".join(choices) for choices in required)
+    raise AcclimateError(f"{path} has no header row that names the columns {wanted}. Add one.")
 
 
 def _heading(cell: str) -> str:
@@ -63,6 +65,8 @@ def _picked(
     for line, row in rows:
         if any(row[len(header) :]):
             raise AcclimateError(f"{path}, line {line}: it has more cells than the header. Quote any with a comma.")
+        if any("\0" in cell for cell in row):
+            raise AcclimateError(f"{path}, line {line}: it holds a NUL character. Save the file as 'CSV UTF-8'.")
         cells = {name: row[place] for name, place in places.items() if place < len(row) and row[place]}
         if cells and [_heading(cell) for cell in row] != headings:
             picked.append((line, cells))

@@ -21,6 +21,7 @@ from .progress import say
 from .quantise import quantised_graph, suits_int8
 from .scores import figures
 from .settings import TrainingSettings
+from .sources import describe_sources
 
 INT8_MAX_LOSS = 0.005
 
@@ -85,7 +86,9 @@ def assemble(
         validation_by_domain=_by_domain(probabilities, validation),
         training=settings.model_dump(mode="json"),
     )
-    return Bundle(manifest, nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)), {"fp32": graph})
+    sources = describe_sources(z, train, probabilities, validation.labels)
+    tensors = nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)) | nest("sources", asdict(sources))
+    return Bundle(manifest, tensors, {"fp32": graph})
 
 
 def _try_int8(bundle: Bundle, encoder: Encoder, train: Dataset, validation: Dataset, seed: int) -> None:

@@ -5,26 +5,55 @@ from typing import Protocol
 
 from ..arrays import Array, Tensors
 from ..heads import Verdict
+from ..lessons import Lessons
+from ..rows import Rows
+from ..selection import Rule
 from ..stream_settings import StreamSettings
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Consecutive images of a stream."""
+class Question:
+    """Consecutive images to predict."""
 
     features: Array  # [N, D]
+    projected: Array  # [N, P]
+    pixels: Array | None  # missing in a replay
+    rule: Rule
+    frozen: Verdict
+
+
+@dataclass(frozen=True)
+class Answered(Rows):
+    """Consecutive images that have been predicted, and may now be learnt from."""
+
+    inputs: Array  # what the method asked to keep of each
+    frozen: Array  # [N, C]
+    labels: Array  # [N]: the method's answers
+    entropies: Array  # [N]
+    head_labels: Array  # [N, H]
 
 
 class Method(Protocol):
-    def period(self, settings: StreamSettings) -> int:
+    @property
+    def period(self) -> int:
         """Images between updates."""
 
-    def predict(self, batch: Batch, frozen: Verdict, settings: StreamSettings) -> Verdict: ...
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
 
-    def learn(self, batch: Batch, settings: StreamSettings) -> None:
-        """One update, from images that have all been predicted."""
+    def inputs(self, question: Question) -> Array | None:
+        """What it needs of each image in order to learn, or None if the question lacks that."""
+
+    def predict(self, question: Question) -> Verdict:
+        """The frozen verdict itself, while it has learnt nothing."""
+
+    def learn(self, batch: Answered) -> None: ...
+
+    def update(self, settings: StreamSettings, lessons: Lessons) -> None:
+        """Takes the stream's settings and all its labelled images, when either has changed."""
 
     def state(self) -> Tensors:
-        """All that was learnt: finite, and of bounded size."""
+        """What was learnt without labels: finite, of bounded size, and with no image in it."""
 
     def restore(self, state: Tensors) -> None: ...

@@ -1,6 +1,5 @@
 """The web application around an engine."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -40,7 +39,7 @@ def create_app(engine: Engine) -> FastAPI:
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
-        return Response(await asyncio.to_thread(engine.metrics.exposition), media_type=CONTENT_TYPE_LATEST)
+        return Response(await engine.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def home() -> RedirectResponse:

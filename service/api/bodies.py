@@ -61,6 +61,8 @@ async def read_json(request: Request, model: type[M]) -> M:
 async def read_images(request: Request, ref: str | None) -> list[Upload]:
     """JSON, multipart files, or one image as the body, which `ref` then names."""
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if ref is not None and kind in ("application/json", "multipart/form-data"):
+        raise AcclimateError("?ref= names an image that is the whole body. In JSON or multipart, each has its own.")
     if kind == "application/json":
         uploads = [Upload(image.data, image.ref) for image in (await read_json(request, _Images)).images]
     elif kind == "multipart/form-data":

@@ -19,6 +19,7 @@ _STATUSES = {
     "too_large": 413,
     "bad_image": 422,
     "invalid_input": 422,
+    "too_many": 429,
     "unavailable": 503,
 }
 

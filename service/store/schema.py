@@ -1,8 +1,10 @@
 """The store's tables, and opening a database that holds them."""
 
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ...models.errors import AcclimateError
 
@@ -115,6 +117,18 @@ def open_database(url: str) -> sa.Engine:
     except sa.exc.DBAPIError as error:
         raise AcclimateError(f"Cannot open the store {url}: {error.orig}. Choose another --store.") from error
     return database
+
+
+def lock_for_one_server(database: sa.Engine) -> BaseFileLock:
+    """Two servers would keep taking streams from each other. SQLite's own lock would shut out backups too."""
+    lock = FileLock(f"{Path(database.url.database or '').resolve()}.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise AcclimateError(
+            f"Another server is using the store {database.url}. Stop it, or choose another --store."
+        ) from None
+    return lock
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:

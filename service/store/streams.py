@@ -53,12 +53,11 @@ class Entry:
 
 def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | None) -> Stored:
     """Claims a stream. One that does not exist is made if there are `new_settings` for it."""
-    find = streams.select().where(*_is(key))
-    if not db.execute(find).first():
+    if not exists(db, key):
         if new_settings is None:
             raise no_such_stream(key)
         db.execute(streams.insert().values(owner=key.owner, name=key.name, settings=new_settings, scorecard={}))
-    stream = db.execute(find).one()
+    stream = db.execute(streams.select().where(*_is(key))).one()
 
     def own(table: sa.Table) -> sa.Select[Any]:
         return table.select().where(table.c.stream_id == stream.id, table.c.model == model)
@@ -73,6 +72,15 @@ def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | N
     since.sort(key=lambda row: row.number)
     claim = Claim(stream.id, model, reached.epoch)
     return Stored(claim, stream.settings, stream.scorecard, snapshot, since, reached.events)
+
+
+def exists(db: sa.Connection, key: StreamKey) -> bool:
+    return db.execute(streams.select().where(*_is(key))).first() is not None
+
+
+def with_method(db: sa.Connection, method: str) -> set[StreamKey]:
+    found = db.execute(streams.select().where(streams.c.settings["method"].as_string() == method))
+    return {StreamKey(row.owner, row.name) for row in found}
 
 
 def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:

@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
-from .schema import open_database
+from .schema import lock_for_one_server, open_database
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,6 +38,7 @@ class Store:
 
     def __init__(self, url: str) -> None:
         self._database = open_database(url)
+        self._lock = lock_for_one_server(self._database)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="store", daemon=True)
         self._thread.start()
@@ -57,6 +58,7 @@ class Store:
         self._jobs.put(None)
         self._thread.join()
         self._database.dispose()
+        self._lock.release()
 
     def _work(self) -> None:
         while True:

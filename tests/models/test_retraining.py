@@ -19,7 +19,7 @@ def test_retraining_the_heads_is_adam_on_the_summed_cross_entropy(bundle, featur
             sum(torch.nn.functional.cross_entropy(head, ensemble.argmax(1)) for head in heads).backward()
             adam.step()
 
-    settings = StreamSettings(method="retrain-heads", selection="uniform", batch=8, steps=2, rate=0.003)
+    settings = StreamSettings(method="retrain-heads", selection="uniform", batch=8, steps=2, rate=0.003, guards=False)
     answers = Stream(bundle, settings).predict(features[:64])
 
     np.testing.assert_allclose(answers.probabilities, torch.cat(expected), atol=1e-4)

@@ -18,7 +18,7 @@ each_learner = pytest.mark.parametrize("settings", LEARNERS, ids=lambda settings
 def test_answers_do_not_depend_on_how_the_stream_is_cut(bundle, features, settings, cuts):
     whole = Stream(bundle, settings).predict(features[:200])
     stream = Stream(bundle, settings)
-    parts = Answers.join([stream.predict(part) for part in np.split(features[:200], sorted(cuts))])
+    parts = Answers.join(*[stream.predict(part) for part in np.split(features[:200], sorted(cuts))])
     np.testing.assert_allclose(parts.probabilities, whole.probabilities, atol=1e-6)
 
 

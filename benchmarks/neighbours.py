@@ -1,0 +1,53 @@
+"""What one busy `retrain-all` stream costs the server's other streams.
+
+python -m benchmarks.neighbours BUNDLE FOLDER_OF_JPEGS
+"""
+
+import argparse
+import statistics
+import tempfile
+import threading
+import time
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+from acclimate.cli.launch import running_server
+from acclimate.client import Client
+
+from .tables import print_table
+from .throughput import over_http, rates, some_jpegs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("images", type=Path)
+    arguments = parser.parse_args()
+    files = some_jpegs(arguments.images)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running_server(arguments.bundle, Path(scratch, "store.db"), "--device", "cpu") as (url, _),
+    ):
+        before = statistics.median(rates(partial(over_http, url), files))
+        stream, done = Client(url).stream("private"), threading.Event()
+        stream.configure(method="retrain-all")
+
+        def keep_busy() -> None:
+            for file in cycle(files):
+                stream.predict(file)
+                if done.is_set():
+                    return
+
+        start, sender = time.perf_counter(), threading.Thread(target=keep_busy)
+        sender.start()
+        beside = statistics.median(rates(partial(over_http, url), files))
+        done.set()
+        sender.join()
+        own = stream.describe().images / (time.perf_counter() - start)
+    header = ["The others alone", "The others beside it", "Ratio", "The retrain-all stream"]
+    print_table("Images a second", header, [[f"{before:.1f}", f"{beside:.1f}", f"{beside / before:.2f}", f"{own:.1f}"]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Tables whose columns are arrays."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from .arrays import Array, Tensors
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Every field of a subclass is an array with one row for each image."""
+
+    def columns(self) -> Tensors:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.columns().values())
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(**{name: column[rows] for name, column in self.columns().items()})
+
+    @classmethod
+    def join(cls, *parts: Self | None) -> Self:
+        tables = [part.columns() for part in parts if part is not None]
+        return cls(**{name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
+
+
+def newest_of_each_class(labels: Array, limit: int) -> Array:
+    """At most `limit` rows, in order. The largest classes give up their oldest first."""
+    age = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        age[own] = np.arange(len(own))[::-1]
+    return np.sort(np.lexsort((-np.arange(len(labels)), age))[:limit])
