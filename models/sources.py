@@ -29,12 +29,12 @@ class Sources:
 
     def size(self, shifts: Array) -> Array:
         """The squared Mahalanobis length of each of the shifts [N, P]."""
-        return ((shifts @ self._precision) * shifts).sum(-1)
+        return ((shifts @ self.precision) * shifts).sum(-1)
 
     @cached_property
     def noise(self) -> float:
         """The expected size of one image's distance from its class's mean."""
-        return float((self._precision * self.covariance).sum())
+        return float((self.precision * self.covariance).sum())
 
     def shift_score(self, total: Array, counts: Array, independent: float) -> float:
         """How far some images lie from the nearest source domain, beyond chance.
@@ -47,7 +47,12 @@ class Sources:
         return max(0.0, float(self.size((total - expected) / weight).min() - self.noise * independent / weight**2))
 
     @cached_property
-    def _precision(self) -> Array:
+    def domain_offsets(self) -> Array:
+        """[K, P]: where each domain's images lie from their classes' means."""
+        return self.mix @ (self.domain_means - self.means)
+
+    @cached_property
+    def precision(self) -> Array:
         return np.linalg.inv(shrunk(self.covariance))
 
 

@@ -13,6 +13,7 @@ import acclimate
 from acclimate.cli.launch import running_server
 from acclimate.models.bundle import Bundle
 from acclimate.models.files import images_under
+from acclimate.models.runtime import rounded
 from acclimate.training.features import features_of
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -65,6 +66,27 @@ def shifted(digits):
 @pytest.fixture(scope="session")
 def features(bundle, shifted):
     return features_of(np.array(shifted), bundle.manifest.preprocessing, bundle.runtime("cpu"))
+
+
+@pytest.fixture(scope="session")
+def truths(bundle, shifted):
+    return np.array([bundle.manifest.classes.index(file.parent.name) for file in shifted])
+
+
+@pytest.fixture(scope="session")
+def familiar(bundle, digits):
+    """The features and classes of the sources' images, shuffled."""
+    files = np.random.default_rng(0).permutation(images_under(digits / "upright") + images_under(digits / "leaning"))
+    labels = np.array([bundle.manifest.classes.index(file.parent.name) for file in files])
+    return features_of(files, bundle.manifest.preprocessing, bundle.runtime("cpu")), labels
+
+
+@pytest.fixture(scope="session")
+def senseless(bundle, features):
+    noise = np.random.default_rng(0).integers(0, 256, (1000, 12, 12, 3), np.uint8)
+    runtime = bundle.runtime("cpu")
+    blank = rounded(runtime(0 * noise[:1]))
+    return {"identical": features[[0] * 1000], "blank": blank[[0] * 1000], "noise": rounded(runtime(noise))}
 
 
 @pytest.fixture(scope="session")

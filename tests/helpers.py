@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from acclimate.models.lessons import Outcomes
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -20,6 +22,10 @@ def shared(name):
 def run(*arguments, **options):
     command = [sys.executable, "-P", "-m", "acclimate", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def teach(stream, answers, labels, features):
+    return stream.teach(Outcomes(answers.positions, labels, answers.adapted_labels, answers.frozen_labels), features)
 
 
 def table(predictions):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array, log, one_hot, rowwise, softmax, unit, variety
 from ..sources import SHIFT_PRIOR, Sources, shrunk
+from .strangeness import Strangeness
 
 # All tuned on PACS and MNIST.
 ROUNDS = 3
@@ -32,6 +33,7 @@ class Discriminant:
     neighbours: Array  # [N, P]: the window, centred and at unit length
     neighbour_labels: Array  # [N]
     temperature: float
+    strangeness: Strangeness
 
     def __call__(self, x: Array, frozen: Array) -> Array:
         """Probabilities [N, C], from projections [N, P] and the frozen model's probabilities."""
@@ -39,7 +41,8 @@ class Discriminant:
         nearest = np.argpartition(rowwise(x - self.centre, self.neighbours.T), -count, axis=1)[:, -count:]
         votes = one_hot(self.neighbour_labels[nearest], frozen.shape[1]).mean(1)
         logits = (1 - (1 - FROZEN_KEPT) * self.trust) * log(frozen) + rowwise(x, self.weight) + self.bias
-        return softmax((logits + self.trust * log(votes + 0.05)) / self.temperature)
+        adapted = softmax((logits + self.trust * log(votes + 0.05)) / self.temperature)
+        return frozen + self.strangeness(x, frozen)[:, None] * (adapted - frozen)
 
 
 def fit_discriminant(
@@ -47,6 +50,10 @@ def fit_discriminant(
 ) -> Discriminant:
     """From the window's projections [N, P] and frozen probabilities [N, C], and the labelled images'."""
     trust, mix_weight, drift_weight = _weights(sources, x, frozen, in_runs)
+    strangeness = Strangeness(sources, x, frozen)
+    chances = strangeness(x, frozen)
+    strange = chances >= min(0.5, chances.max())
+    x, frozen = x[strange], frozen[strange]
     gram = x.T @ x + LABEL_WEIGHT * taught_x.T @ taught_x
     q, start = frozen, log(frozen)
     for _ in range(ROUNDS):
@@ -70,6 +77,7 @@ def fit_discriminant(
         neighbours=unit(np.vstack([x, taught_x]) - centre),
         neighbour_labels=np.concatenate([q.argmax(1), taught.argmax(1)]),
         temperature=1 + trust * _overconfidence(margin),
+        strangeness=strangeness,
     )
 
 

@@ -86,7 +86,7 @@ class Retraining:
                 self._student.restart()
                 self._memory, self._watched = None, self._watched[:0]
                 return
-            known = Examples.join(self._memory, examples.take(batch.entropies < self._bundle.sources.entropy_bound))
+            known = Examples.join(self._memory, examples.take(self._confident(batch)))
             examples = self._memory = known.take(newest_of_each_class(known.labels, MEMORY))
         if len(examples) or len(self._lessons):
             for _ in range(settings.steps):
@@ -94,6 +94,12 @@ class Retraining:
                     examples, self._lessons, settings.rate or self._student.rate, PULL_BACK * settings.guards
                 )
             self._trained = True
+
+    def _confident(self, batch: Answered) -> Array:
+        """Each class's surest image counts too, or a class with no confident image would be unlearnt."""
+        lowest = np.full(batch.frozen.shape[1], np.inf)
+        np.minimum.at(lowest, batch.labels, batch.entropies)
+        return (batch.entropies < self._bundle.sources.entropy_bound) | (batch.entropies == lowest[batch.labels])
 
     def _has_collapsed(self, batch: Answered) -> bool:
         self._watched = keep_last(WATCHED, self._watched, np.stack([batch.labels, batch.frozen.argmax(1)], axis=1))

@@ -49,6 +49,8 @@ def test_predict_label_and_evaluate_agree(bundle_path, digits, url, name, tmp_pa
     sheet = tmp_path / "labels.csv"
     sheet.write_text("ref,label\n" + "".join(f"{ref},{ref.split('/')[0]}\n" for ref in refs))
     assert f"{accuracy:.1%}" in run("label", sheet, "--url", url, "--stream", name).stdout
+    sheet.write_text(sheet.read_text().replace("/", "\\"))  # as Windows writes paths
+    assert "400 applied" in run("label", sheet, "--url", url, "--stream", name).stdout
     forgot_the_stream = run("label", sheet, "--url", url)
     assert forgot_the_stream.returncode == 1
     assert "--stream" in forgot_the_stream.stderr
@@ -89,6 +91,8 @@ def places(digits, bundle_path, tmp_path_factory):
         ("serve {bundle} --port 0 --store sqlite:///missing/a.db", "Cannot open the store"),
         ("evaluate {bundle} {digits} --domain moon", "Unknown domain 'moon'"),
         ("evaluate {bundle} {digits} --scenario shufled", "Did you mean 'shuffled'"),
+        ("evaluate {bundle} {digits} --method tnt", "Did you mean 'tent'"),
+        ("evaluate {bundle} {digits} --report missing/a.html", "no folder missing"),
         ("predict {digits}", "either --bundle"),
         ("predict broken --bundle {bundle}", "cut.png"),
         ("predict {digits} --url http://127.0.0.1:{deaf}", "acclimate serve"),

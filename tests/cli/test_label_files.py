@@ -41,6 +41,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, text):
         ("ref,label,label\na.jpg,dog,dog\n", "utf-8", "two columns called 'label'"),
         ("ref,label\na,b.jpg,dog\n", "utf-8", "line 2: it has more cells"),
         ('ref,label\n"a.jpg,dog\nb.jpg,dog\n', "utf-8", "quotation marks"),
+        ("ref,label\na.jpg,dog\n./a.jpg,red fox\n", "utf-8", "lines 2 and 3: one image has two different labels"),
         ("ref,label\n,dog\n", "utf-8", "line 2: the label 'dog' has no id or ref"),
     ],
 )

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import precision_recall_fscore_support
 
 from tests.helpers import metric
 
@@ -12,7 +13,7 @@ def test_labels_by_id_and_by_ref_become_measured_accuracy(client, http, shifted,
     by_ref = [{"stream": name, "ref": answer.ref} for answer in answers[100:]]
     statuses = client.label(which | {"true_label": truth} for which, truth in zip(by_id + by_ref, truths, strict=True))
 
-    assert set(statuses) <= {"applied", "recorded"}
+    assert set(statuses) == {"applied"}
     report = stream.describe()
     assert report.labels == 200
     assert report.accuracy == pytest.approx(np.mean([answer.label for answer in answers] == truths))
@@ -20,6 +21,12 @@ def test_labels_by_id_and_by_ref_become_measured_accuracy(client, http, shifted,
     assert metric(http, "acclimate_stream_accuracy", stream=name) == report.accuracy
     assert metric(http, "acclimate_stream_entropy", stream=name) == report.entropy
     assert metric(http, "acclimate_stream_head_weight", stream=name) == pytest.approx(1)
+    for sign in ("shift", "estimated_accuracy", "disagreement", "balanced_accuracy", "fallen_back"):
+        assert metric(http, f"acclimate_stream_{sign}", stream=name) == getattr(report, sign)
+    for which, said in (("", [a.label for a in answers]), ("frozen_", [a.frozen_label for a in answers])):
+        precision, recall, _, _ = precision_recall_fscore_support(truths, said)
+        assert [getattr(c, f"{which}recall") for c in report.classes.values()] == pytest.approx(recall)
+        assert [getattr(c, f"{which}precision") for c in report.classes.values()] == pytest.approx(precision)
     route = "/v1/streams/{name}/predict"
     assert metric(http, "acclimate_requests_total", route=route, status="200") >= 7
     assert metric(http, "acclimate_request_duration_seconds_count", route=route) >= 7
@@ -48,6 +55,20 @@ def test_a_corrected_label_replaces_the_earlier_one(client, http, model, shifted
     assert (stream.describe().labels, stream.describe().accuracy) == (1, 1)
     [past] = http.get("/v1/predictions", params={"id": answer.id}).json()["predictions"]
     assert past.items() >= (answer.model_dump() | {"true_label": answer.label, "stream": name}).items()
+
+
+def test_a_label_from_before_a_reset_is_only_counted(client, shifted, name):
+    stream = client.stream(name)
+    [old] = stream.predict(shifted[0])
+    stream.reset()
+    [new] = stream.predict(shifted[1])
+    assert client.label({"id": answer.id, "true_label": "one"} for answer in (old, new)) == ["recorded", "applied"]
+    assert stream.describe().labels == 2
+
+
+def test_top_k_does_not_thin_what_is_stored(client, shifted, name):
+    [answer] = client.stream(name).predict(shifted[0], top_k=1)
+    assert [len(past.probabilities) for past in (answer, *client.predictions(id=answer.id))] == [1, 4]
 
 
 def test_a_ref_sent_twice_means_its_latest_prediction(client, http, shifted, name):

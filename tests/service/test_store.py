@@ -3,6 +3,7 @@ from contextlib import closing, contextmanager
 
 import httpx
 import pytest
+import safetensors.numpy
 
 import acclimate
 from acclimate import AcclimateError
@@ -11,7 +12,7 @@ from acclimate.models.bundle import Bundle
 from acclimate.models.identity import StreamKey
 from acclimate.service.store import streams
 from acclimate.service.store.schema import open_database
-from tests.helpers import assert_same_answers, metric
+from tests.helpers import assert_same_answers, metric, table
 
 SETTINGS = {"method": "retrain-heads", "rate": 0.01}
 
@@ -46,6 +47,46 @@ def test_after_a_restart_a_stream_goes_on_where_it_was(serve, model, shifted, ki
         assert client.stream("camera").describe() == before
         answers += client.stream("camera").predict(files[1075:])
     assert_same_answers(answers, model.stream(**SETTINGS).predict(files))
+
+
+@pytest.mark.parametrize("kill", [False, True], ids=["stopped", "killed"])
+def test_what_labels_taught_outlasts_a_restart(serve, model, shifted, kill):
+    with serve(kill=kill) as client:
+        for name in ("restarted", "twin"):
+            answers = client.stream(name).predict(shifted[:100])
+            client.label({"id": answer.id, "true_label": "one"} for answer in answers[:10])
+        expected = client.stream("twin").predict(shifted[100:150])
+    with serve() as client:
+        assert_same_answers(client.stream("restarted").predict(shifted[100:150]), expected)
+    assert abs(table(expected) - table(model.stream().predict(shifted[:150])[100:])).max() > 0.1
+
+
+def test_retrain_all_is_capped_and_saved_without_its_images(serve, model, shifted, tmp_path):
+    settings = {"method": "retrain-all", "rate": 1e-3}
+    with serve("--method", "retrain-all", "--max-retrain-all", "1") as client:
+        client.stream("first").configure(**settings)
+        answers = client.stream("first").predict(shifted[:70])
+        for attempt in (client.stream("second").configure, lambda: client.stream("second").predict(shifted[0])):
+            with pytest.raises(AcclimateError, match="allows 1 retrain-all") as refusal:
+                attempt()
+            assert refusal.value.code == "too_many"
+        assert client.stream("second").configure(method="refit").images == 0
+    with serve("--max-retrain-all", "1") as client:
+        with pytest.raises(AcclimateError, match="allows 1 retrain-all"):
+            client.stream("second").configure(**settings)
+        answers += client.stream("first").predict(shifted[70:90])
+        with closing(sqlite3.connect(tmp_path / "test.db")) as db:
+            states = [safetensors.numpy.load(state) for (state,) in db.execute("SELECT state FROM snapshots")]
+        client.stream("first").delete()
+        assert client.stream("second").configure(**settings).method == "retrain-all"
+    assert_same_answers(answers, model.stream(**settings).predict(shifted[:90]))
+    assert abs(table(answers) - table(model.predict(shifted[:90]))).max() > 0.1
+    assert states and not any(tensor.dtype == "uint8" for state in states for tensor in state.values())
+
+
+def test_a_second_server_on_the_same_store_is_refused(serve):
+    with serve(), pytest.raises(AcclimateError, match="Another server is using"), serve():
+        pass
 
 
 def test_streams_that_do_not_fit_in_memory_answer_the_same(serve, model, shifted):

@@ -15,6 +15,7 @@ from acclimate.models.files import images_under
 from acclimate.models.heads import Heads
 from acclimate.training.calibration import choose_rule
 from acclimate.training.data import read_folder
+from acclimate.training.evaluation import evaluate
 from acclimate.training.export import check_graph
 from acclimate.training.loop import Network
 from acclimate.training.probe import Linear, fit_linear
@@ -61,6 +62,9 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
     photos = images_under(pacs / "photo")
     exact = acclimate.load(tmp_path / "pacs", precision="fp32").predict(photos)
     assert np.mean([a.label == b.label for a, b in zip(exact, model.predict(photos), strict=True)]) > 0.9
+
+    [adapted] = evaluate(bundle, bundle.runtime("cpu"), pacs, ["photo"], ["refit"], ["bursts"], seed=0).results
+    assert adapted.gain > 0.02
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from acclimate.models.lessons import Lessons, Outcomes
+from acclimate.models.stream import Stream
+from acclimate.models.stream_settings import StreamSettings
+from tests.helpers import teach
+
+each_method = pytest.mark.parametrize(
+    "settings", [StreamSettings(), StreamSettings(method="retrain-heads", rate=0.03)], ids=["refit", "retrain-heads"]
+)
+
+
+@each_method
+def test_labels_teach_even_when_their_images_have_left_the_window(gaussians, settings):
+    bundle, features, truths = gaussians
+    truths = np.array([1, 0, 2, 3])[truths]  # which no method could find without labels
+    accuracies = []
+    for labelled in (0, 100):
+        stream = Stream(bundle, settings)
+        early = stream.predict(np.tile(features[:200], (6, 1))).take(slice(labelled))
+        assert teach(stream, early, truths[:labelled], features[:labelled]).sum() == labelled
+        accuracies.append((stream.predict(features[200:]).adapted_labels == truths[200:]).mean())
+    assert accuracies[1] > accuracies[0] + 0.1
+
+
+def test_labels_overrule_the_frozen_model_where_nothing_has_shifted(bundle, familiar):
+    z, labels = familiar
+    swapped = np.array([1, 0, 2, 3])[labels]
+    stream = Stream(bundle, StreamSettings())
+    teach(stream, stream.predict(z[:100]), swapped[:100], z[:100])
+    assert (stream.predict(z[100:]).probabilities.argmax(1) == swapped[100:]).mean() > 0.8
+
+
+@each_method
+def test_a_corrected_label_leaves_no_trace(bundle, features, truths, settings):
+    answers = []
+    for attempts in ([truths[:20]], [(truths[:20] + 1) % 4, truths[:20]]):
+        stream = Stream(bundle, settings)
+        early = stream.predict(features[:20])
+        for labels in attempts:
+            teach(stream, early, labels, features[:20])
+        answers.append(stream.predict(features[20:]).probabilities)
+    np.testing.assert_array_equal(*answers)
+
+
+def test_a_flood_of_one_class_does_not_push_out_a_rare_one():
+    def lessons(positions, label):
+        return Lessons(np.array(positions), np.full(len(positions), label), np.zeros((len(positions), 1)))
+
+    kept = lessons([0], label=1).updated(lessons(range(1, 1000), label=0), limit=4)
+    assert kept.positions.tolist() == [0, 997, 998, 999]
+
+
+def test_the_advantage_is_mcnemar_s_statistic_with_classes_weighted_alike():
+    def advantage(labels, adapted, frozen):
+        return Outcomes(np.arange(len(labels)), *map(np.array, (labels, adapted, frozen))).advantage()
+
+    assert advantage([0] * 20, [0] * 4 + [1] * 16, [1] * 4 + [0] * 12 + [1] * 4) == pytest.approx((4 - 12) / 16**0.5)
+    # Ten wins in a class of 100 count for less than two losses in a class of 2.
+    assert advantage([0] * 100 + [1] * 2, [0] * 102, [1] * 10 + [0] * 90 + [1] * 2) < 0
+
+
+def test_a_stream_falls_back_when_labels_show_harm_and_returns_when_they_do_not(gaussians):
+    bundle, features, _ = gaussians
+    stream = Stream(bundle, StreamSettings())
+    answers = stream.predict(features)
+    differing = np.flatnonzero(answers.adapted_labels != answers.frozen_labels)
+
+    def side_with(labels, rows):
+        teach(stream, answers.take(rows), labels[rows], features[rows])
+        return stream.vitals().fallen_back
+
+    assert not side_with(answers.frozen_labels, differing[:3])  # that could be chance
+    assert side_with(answers.frozen_labels, np.arange(len(features)))
+    later = stream.predict(features[:50])
+    assert not later.adapted.any()
+    np.testing.assert_array_equal(later.probabilities, bundle.judge(features[:50]).probabilities)
+    assert not side_with(answers.adapted_labels, differing)
+    assert stream.predict(features[:50]).adapted.all()

@@ -1,0 +1,101 @@
+import json
+import shutil
+from html.parser import HTMLParser
+from itertools import groupby
+
+import numpy as np
+import pytest
+import torch
+
+from acclimate.models.arrays import entropy, softmax, unit
+from acclimate.training.baselines import t3a, tent
+from acclimate.training.evaluation import METHODS, evaluate
+from acclimate.training.scenarios import SCENARIOS
+from acclimate.training.scores import calibration_error
+from tests.helpers import run
+
+LABELS, ORIGINS = np.arange(2000) % 4, np.arange(2000) // 1000
+
+
+def order(scenario):
+    return SCENARIOS[scenario](LABELS, ORIGINS, np.random.default_rng(0))
+
+
+def runs(values):
+    return [len(list(run)) for _, run in groupby(values)]
+
+
+def test_each_scenario_has_the_shape_that_its_name_says():
+    for whole in ("as-is", "shuffled", "sorted", "bursts", "mixed", "switching"):
+        assert sorted(order(whole)) == list(range(2000))
+    assert runs(LABELS[order("sorted")]) == [500] * 4
+    assert {length % 10 for length in runs(LABELS[order("bursts")])} == {0}
+    assert len(runs(LABELS[order("bursts")])) > 100
+    assert sorted(np.bincount(LABELS[order("long-tail")])) == [10, 37, 136, 500]
+    assert sorted(np.bincount(LABELS[order("two-class")], minlength=4)) == [0, 0, 500, 500]
+    assert runs(LABELS[order("rare")])[:-1] == [49, 1] * 10
+    assert runs(ORIGINS[order("switching")]) == [1000, 1000]
+    assert len(runs(ORIGINS[order("mixed")])) > 500
+    assert set(np.bincount(order("repeated"))) == {20}
+
+
+def test_calibration_error_by_hand():
+    probabilities = np.array([[0.9, 0.1]] * 4 + [[0.45, 0.55]])
+    assert calibration_error(probabilities, np.array([0, 0, 0, 1, 1])) == pytest.approx(0.8 * 0.15 + 0.2 * 0.45)
+
+
+def test_t3a_answers_by_the_hundred_surest_features_of_each_class(bundle, features):
+    z = np.concatenate([features, features * 0.9])
+    weight, bias = bundle.heads.weight[-1], bundle.heads.bias[-1]
+    seen = np.vstack([weight, z])
+    chances = softmax(seen @ weight.T + bias)
+    own = [[i for i in np.argsort(entropy(chances)) if chances[i].argmax() == c][:100] for c in range(4)]
+    templates = unit(np.stack([unit(seen[rows]).sum(0) for rows in own]))
+    np.testing.assert_allclose(t3a(bundle, z)[-32:], softmax(z[-32:] @ templates.T), atol=1e-4)
+
+
+def test_tent_takes_a_step_on_the_norm_layers_after_each_batch(bundle, shifted):
+    files = np.array(shifted[:100])
+    pixels = torch.tensor(np.stack([bundle.manifest.preprocessing.pixels(file) for file in files]))
+    encoder = bundle.encoder("cpu")
+
+    def chances(batch):
+        return (encoder(batch) @ torch.tensor(bundle.heads.weight[-1]).T + torch.tensor(bundle.heads.bias[-1])).softmax(
+            1
+        )
+
+    before = chances(pixels)
+    torch.distributions.Categorical(before[:64]).entropy().mean().backward()
+    for layer in encoder.backbone[2:12:3]:
+        for weight in layer.parameters():
+            weight.data -= 2.5e-4 * weight.grad
+    expected = torch.cat([before[:64], chances(pixels[64:])]).detach()
+    assert (expected - before).abs().max() > 2e-6
+    np.testing.assert_allclose(tent(bundle, files, "cpu"), expected, atol=1e-6)
+
+
+def test_every_method_is_measured_against_the_frozen_model(bundle, digits):
+    results = evaluate(bundle, bundle.runtime("cpu"), digits, ["turned"], METHODS, ["shuffled"], seed=0).results
+    assert [result.method for result in results] == list(METHODS)
+    for result in results:
+        assert result.gain == pytest.approx(result.accuracy - bundle.manifest.holdout["turned"].accuracy)
+        assert np.mean(list(result.recall.values())) == pytest.approx(result.balanced_accuracy)
+        assert result.accuracy > 0.5
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(bundle_path, digits, tmp_path):
+    name = "<script>$x^ & y"
+    for domain, source in ((name, "turned"), ("plain", "upright")):
+        shutil.copytree(digits / source, tmp_path / "data" / domain)
+    scenarios = ["--scenario", "sorted", "--scenario", "switching"]
+    printed = run("evaluate", bundle_path, tmp_path / "data", *scenarios, "--json", "--report", tmp_path / "a.html")
+    results = json.loads(printed.stdout)["results"]
+    assert [(r["domain"], r["samples"]) for r in results[::2]] == [(name, 400), ("plain", 400), ("(all)", 800)]
+
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed((tmp_path / "a.html").read_text(encoding="utf-8"))
+    assert [tag for tag, _ in tags if tag in ("svg", "script", "link", "img")] == ["svg"] * 3
+    assert all(own.get("xlink:href", "#").startswith("#") for _, own in tags)
+    assert {name, "(pooled)", f"{results[1]['accuracy']:.1%}"} <= set(texts)
