@@ -88,11 +88,19 @@ def load(bundle: str | PathLike[str], *, device: str = "auto", precision: str = 
     return Model(opened, opened.runtime(device, precision))
 
 
-def train(data: str | PathLike[str], out: str | PathLike[str], *, overwrite: bool = False, **settings: Any) -> Model:
+def train(
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    config: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    **settings: Any,
+) -> Model:
     """Trains on `data` and writes the bundle `out`. The settings are those of `acclimate train`."""
-    from .training.settings import TrainingSettings
+    from .training.settings import TrainingSettings, read_config
     from .training.train import train_bundle
 
-    checked = TrainingSettings.parse(settings)
-    bundle = train_bundle(Path(data), Path(out), checked, overwrite)
+    checked = TrainingSettings.parse((read_config(Path(config)) if config else {}) | settings)
+    bundle = train_bundle(Path(data), Path(out), checked, overwrite, resume)
     return Model(bundle, bundle.runtime(checked.device))

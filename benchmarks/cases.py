@@ -4,7 +4,6 @@ python -m benchmarks.cases WORK --pacs PACS_FOLDER --mnist MNIST_FOLDER
 """
 
 import argparse
-import gzip
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +13,17 @@ from PIL import Image
 
 from acclimate.models.arrays import Array
 from acclimate.models.bundle import Bundle
-from acclimate.models.encoder import Encoder
 from acclimate.models.runtime import OnnxRuntime
-from acclimate.training.data import Dataset, read_folder
+from acclimate.training.balance import Balance
+from acclimate.training.data import Dataset
 from acclimate.training.export import export_graph
 from acclimate.training.features import features_of, pixel_batches
+from acclimate.training.listing import list_images
+from acclimate.training.mnist import read_mnist, rotated
 from acclimate.training.probe import fit_heads
 from acclimate.training.settings import TrainingSettings
+from acclimate.training.split import divide
+from acclimate.training.start import start
 from acclimate.training.train import assemble, train_bundle
 
 FROZEN = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
@@ -56,48 +59,48 @@ def cases(work: Path, family: str) -> Iterator[Case]:
         yield Case(Bundle.read(file.with_suffix("")), domains, z, **kept)
 
 
-def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array) -> None:
-    _, validation = data.only(bundle.manifest.domains).split(seed=0)
-    held_back = np.isin(data.paths.astype(str), validation.paths.astype(str))
+def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array, validation: Dataset) -> None:
+    held_back = np.isin(data.images.astype(str), validation.images.astype(str))
     columns = {"z": z.astype(np.float16), "labels": data.labels, "origins": data.origins, "held_back": held_back}
     np.savez(place.with_suffix(".npz"), domains=data.domains, **columns)
 
 
 def _frozen(work: Path, family: str, folder: Path) -> None:
     """As `train --freeze-encoder` does for each held-out domain, but with the features computed once."""
-    data = read_folder(folder)
+    data = Dataset.of(entries := list_images(folder))
     if (work / family / f"{data.domains[-1]}.npz").exists():
         return
-    settings = TrainingSettings(backbone=FROZEN[family], freeze_encoder=True)
-    encoder = Encoder.new(settings.backbone, None)
-    graph = export_graph(encoder, next(pixel_batches(data.paths[:2], encoder.preprocessing)))
-    z = features_of(data.paths, encoder.preprocessing, OnnxRuntime(graph), family)
-    row_of = {path: row for row, path in enumerate(data.paths)}
+    first = start(TrainingSettings(backbone=FROZEN[family], freeze_encoder=True))
+    encoder, preprocessing = first.encoder, first.encoder.preprocessing
+    graph = export_graph(encoder, next(pixel_batches(data.images[:2], preprocessing)))
+    z = features_of(data.images, preprocessing, OnnxRuntime(graph), family)
+    row_of = {path: row for row, path in enumerate(data.images)}
     for target in data.domains:
-        train, validation = data.only([name for name in data.domains if name != target]).split(seed=0)
-        z_train, z_validation = (z[[row_of[path] for path in part.paths]] for part in (train, validation))
-        heads = fit_heads(z_train, train, domain_heads=True)
+        settings = first.settings.with_defaults(holdout=[target])
+        division = divide(entries, preprocessing, settings)
+        train, validation = division.train, division.validation
+        z_train, z_validation = (z[[row_of[path] for path in part.images]] for part in (train, validation))
+        heads = fit_heads(z_train, train, Balance.of(train, domain_heads=True))
         bundle = assemble(encoder, graph, heads, z_train, train, z_validation, validation, settings)
         bundle.write(work / family / target, overwrite=True)
-        _keep(work / family / target, bundle, data, z)
+        _keep(work / family / target, bundle, data, z, validation)
 
 
 def _trained(place: Path, folder: Path, **options: object) -> None:
     if not place.with_suffix(".npz").exists():
-        bundle, data = train_bundle(folder, place, TrainingSettings.parse(options), overwrite=True), read_folder(folder)
-        runtime = bundle.runtime(precision="fp32")
-        _keep(place, bundle, data, features_of(data.paths, bundle.manifest.preprocessing, runtime, "All features"))
+        settings = TrainingSettings.parse(options)
+        bundle = train_bundle(folder, place, settings, overwrite=True, resume=True)
+        data, preprocessing = Dataset.of(entries := list_images(folder)), bundle.manifest.preprocessing
+        z = features_of(data.images, preprocessing, bundle.runtime(precision="fp32"), "All features")
+        _keep(place, bundle, data, z, divide(entries, preprocessing, settings).validation)
 
 
 def _write_digits(mnist: Path, folder: Path) -> None:
-    def read(name: str, header: int) -> Array:
-        return np.frombuffer(gzip.decompress((mnist / f"{name}-ubyte.gz").read_bytes()), np.uint8, offset=header)
-
-    pixels, labels = read("train-images-idx3", 16).reshape(-1, 28, 28), read("train-labels-idx1", 8)
+    pixels, labels = read_mnist(mnist)
     for i, angle in enumerate(np.repeat(SOURCE_ANGLES + TARGET_ANGLES, DIGITS_EACH)):
         place = folder / f"{angle:02}" / str(labels[i])
         place.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels[i]).rotate(angle, Image.Resampling.BILINEAR).save(place / f"{i}.png")
+        Image.fromarray(rotated(pixels[i], angle)).save(place / f"{i}.png")
 
 
 def main() -> None:
@@ -111,7 +114,7 @@ def main() -> None:
     _write_digits(arguments.mnist, work / "digits")
     holdout = [f"{angle:02}" for angle in TARGET_ANGLES]
     _trained(work / "mnist/rotated", work / "digits", backbone="conv4", steps=600, holdout=holdout)
-    for target in read_folder(pacs).domains:
+    for target in Dataset.of(list_images(pacs)).domains:
         _trained(work / "fine-tuned" / target, pacs, steps=300, image_size=160, holdout=target)
     _frozen(work, "resnet50", pacs)
 

@@ -19,7 +19,15 @@ app = typer.Typer(
 )
 
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="The folder that `train` wrote.")]
-Data = Annotated[Path, Argument(help="A folder laid out domain/class/image, or one domain's class/image.")]
+Data = Annotated[
+    Path,
+    Argument(
+        help="A folder laid out domain/class/image or class/image, a CSV file with the columns path, label and "
+        "domain, rotated-mnist or colored-mnist."
+    ),
+]
+SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Go on without images that cannot be read.")]
+Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, for a built-in set. Default: download.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32 or int8.")]
@@ -42,43 +50,57 @@ def demo(
 
 @app.command()
 def train(
+    context: typer.Context,
     data: Data,
     out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")],
-    preset: Annotated[str | None, Option(help="drm (default): a head for each domain. erm: one head.")] = None,
+    preset: Annotated[
+        str | None,
+        Option(help="drm (default): a head for each domain. erm: one head. map: adapters. drm-map: both."),
+    ] = None,
+    objective: Annotated[
+        str | None,
+        Option(help="erm, coral, mmd, groupdro, vrex, irm, ib-erm, ib-irm or cdann. Default: by preset."),
+    ] = None,
     holdout: Annotated[list[str] | None, Option(metavar="DOMAIN", help="Only report on this domain.")] = None,
-    backbone: Annotated[str | None, Option(help="conv4, or a timm model. Default: resnet18.a1_in1k.")] = None,
+    backbone: Annotated[
+        str | None, Option(help="conv4, a timm model, or owner/model from transformers. Default: resnet18.a1_in1k.")
+    ] = None,
+    weights: Annotated[Path | None, Option(metavar="FILE", help="Start from these, with no download.")] = None,
     freeze_encoder: Annotated[bool, Option("--freeze-encoder", help="Fit only the heads: far quicker.")] = False,
+    keep_head: Annotated[bool, Option("--keep-head", help="Serve the classifier in --weights unchanged.")] = False,
+    classes: Annotated[str | None, Option(metavar="A,B,...", help="Their order. Default: sorted.")] = None,
+    mean: Annotated[str | None, Option(metavar="R,G,B", help="Default: the backbone's own.")] = None,
+    std: Annotated[str | None, Option(metavar="R,G,B", help="Default: the backbone's own.")] = None,
+    resize: Annotated[str | None, Option(help="stretch (default): the whole image. crop: its middle.")] = None,
+    image_size: Annotated[str | None, Option(metavar="N|HxW", help="Default: the backbone's own.")] = None,
     steps: Annotated[int | None, Option(help="Training steps. Default: 1000.")] = None,
     batch_size: Annotated[int | None, Option(help="Images in a step, over all domains. Default: 48.")] = None,
     learning_rate: Annotated[float | None, Option(help="Adam's peak rate. Default: by backbone.")] = None,
     augment: Annotated[str | None, Option(help="full, crop or none. Default: by backbone.")] = None,
-    image_size: Annotated[str | None, Option(metavar="N|HxW", help="Default: the backbone's own.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
-    device: Device = "auto",
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle.")] = False,
+    device: Annotated[str | None, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")] = None,
+    skip_unreadable: SkipUnreadable = False,
+    mnist: Mnist = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="These settings and rarer ones. Options overrule it.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle or checkpoint.")] = False,
 ) -> None:
     """Train on labelled images from one or more domains, and export a bundle."""
-    from ..training.settings import TrainingSettings
+    from ..training.settings import TrainingSettings, read_config
 
-    settings = TrainingSettings.parse(
-        _given(
-            preset=preset,
-            holdout=holdout,
-            backbone=backbone,
-            freeze_encoder=freeze_encoder,
-            steps=steps,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            augment=augment,
-            image_size=image_size,
-            seed=seed,
-            device=device,
-        )
-    )
+    given = {name: value for name, value in context.params.items() if name in TrainingSettings.model_fields}
+    given = {name: value for name, value in given.items() if value not in (None, ()) and value is not False}
+    settings = TrainingSettings.parse((read_config(config) if config else {}) | given)
+
+    from ..training.progress import FIRST_PROCESS
     from ..training.train import train_bundle
     from .output import print_manifest
 
-    print_manifest(train_bundle(data, out, settings, overwrite).manifest)
+    bundle = train_bundle(data, out, settings, overwrite, resume)
+    if FIRST_PROCESS:
+        print_manifest(bundle.manifest)
 
 
 @app.command()
@@ -100,12 +122,16 @@ def evaluate(
     seed: Annotated[int, Option(min=0, help="Of the images' order.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
+    skip_unreadable: SkipUnreadable = False,
+    mnist: Mnist = None,
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
 ) -> None:
     """Replay labelled images through streams, to see what adapting would do."""
     from ..models.bundle import Bundle
     from ..training.evaluation import evaluate
+    from ..training.listing import list_images
+    from ..training.mnist import COLOUR_AGREEMENT
     from ..training.report import check_report_path, results_table, write_report
     from .output import print_table
 
@@ -113,7 +139,9 @@ def evaluate(
         check_report_path(report)
     opened = Bundle.read(bundle)
     runtime = opened.runtime(device, precision)
-    evaluation = evaluate(opened, runtime, data, domain or [], method or [], scenario or [], seed)
+    trained = opened.manifest.training  # a built-in set is made as it was for training
+    entries = list_images(data, mnist or trained.get("mnist"), trained.get("colour_agreement", COLOUR_AGREEMENT))
+    evaluation = evaluate(opened, runtime, entries, domain or [], method or [], scenario or [], seed, skip_unreadable)
     if as_json:
         print(json.dumps({"results": [result.model_dump() for result in evaluation.results]}))
     else:

@@ -38,9 +38,13 @@ def print_manifest(manifest: "Manifest") -> None:
         *((f"validation: {domain}", scored) for domain, scored in manifest.validation_by_domain.items()),
         ("validation, all", manifest.validation),
         *([("validation, all, in INT8", manifest.int8_validation)] if manifest.int8_validation else []),
+        *([("test", manifest.test)] if manifest.test else []),
         *((f"held out: {domain}", scored) for domain, scored in manifest.holdout.items()),
     ]
     print_table(
         ["Frozen model on", "Images", "Accuracy", "Balanced"],
         ([name, s.samples, percent(s.accuracy), percent(s.balanced_accuracy)] for name, s in measured),
     )
+    summary = {"IID accuracy": manifest.iid_accuracy, "OOD accuracy": manifest.ood_accuracy}
+    summary["harmonic mean"] = manifest.harmonic_mean
+    print("\n" + ", ".join(f"{name} {percent(share)}" for name, share in summary.items() if share is not None))

@@ -6,10 +6,11 @@ import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean, harmonic_mean
 from typing import TYPE_CHECKING, Any, Self
 
 import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, computed_field
 
 from .arrays import Array, Tensors, serialise, unnest
 from .errors import AcclimateError, unknown
@@ -44,6 +45,8 @@ class Manifest(BaseModel):
     heads: list[str | None]
     """Each head's domain; the last is the pooled head, which has none."""
     backbone: str
+    backbone_config: dict[str, Any] | None = None
+    """Of a backbone from transformers."""
     preprocessing: Preprocessing
     rule: Rule
     temperature: float
@@ -51,13 +54,30 @@ class Manifest(BaseModel):
     validation_by_domain: dict[str, Figures]
     int8_validation: Figures | None = None
     """With the INT8 encoder, if one was tried, whether or not it was kept."""
+    test: Figures | None = None
+    """On the source images that a manifest set aside."""
     holdout: dict[str, Figures] = {}
     training: dict[str, Any]
     checksums: dict[str, str] = {}
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def iid_accuracy(self) -> float:
+        return (self.test or self.validation).accuracy
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ood_accuracy(self) -> float | None:
+        return fmean(figures.accuracy for figures in self.holdout.values()) if self.holdout else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def harmonic_mean(self) -> float | None:
+        return None if self.ood_accuracy is None else harmonic_mean([self.iid_accuracy, self.ood_accuracy])
+
     def identity(self) -> str:
         """A digest of all that decides an answer, and of nothing else."""
-        decisive = {"classes", "heads", "backbone", "preprocessing", "rule", "temperature"}
+        decisive = {"classes", "heads", "backbone", "backbone_config", "preprocessing", "rule", "temperature"}
         # Unset fields are left out, so that a later format's additions change no old fingerprint.
         content = self.model_dump(mode="json", include=decisive, exclude_defaults=True)
         return _checksum(json.dumps([content, self.checksums.get(WEIGHTS)], sort_keys=True).encode())[:16]
@@ -83,10 +103,12 @@ class Bundle:
 
     def encoder(self, device: str) -> "Encoder":
         """A new copy of the encoder, in torch."""
+        from .backbones import untrained
         from .encoder import Encoder
 
-        tensors = unnest("encoder", self.tensors)
-        encoder = Encoder.from_tensors(self.manifest.backbone, self.manifest.preprocessing, tensors)
+        manifest, size = self.manifest, self.manifest.preprocessing
+        encoder = Encoder(untrained(manifest.backbone, manifest.backbone_config, (size.height, size.width)), size)
+        encoder.load_tensors(unnest("encoder", self.tensors))
         return encoder.place(choose_device(device))
 
     def runtime(self, device: str = "auto", precision: str = "auto") -> Runtime:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pi_heif import register_heif_opener
@@ -18,6 +18,9 @@ from .options import Options
 ImageSource = str | PathLike[str] | bytes | Image.Image | Array
 Images = ImageSource | Iterable[ImageSource]
 Side = Annotated[int, Field(ge=8, le=2048)]
+Resize = Literal["stretch", "crop"]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+Interpolation = Literal["bilinear", "bicubic"]
 
 # Pillow knows many more, some through outside programs. None of those may see a client's bytes.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
@@ -27,19 +30,35 @@ register_heif_opener()
 
 
 class Preprocessing(Options):
-    """The whole image is resized, with no crop. `mean` and `std` are applied inside the encoder."""
+    """`mean` and `std` are applied inside the encoder."""
 
     height: Side
     width: Side
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    resize: Resize = "stretch"
+    """`stretch` takes the whole image. `crop` keeps its shape, and takes `crop_fraction` of its middle."""
+    crop_fraction: Fraction = 0.875
+    interpolation: Interpolation = "bilinear"
     jpeg_oversampling: int = 2
-    """A large JPEG is decoded at a reduced size, no smaller than this many times the input's."""
+    """A large JPEG is decoded at a reduced size, no smaller than this many times the input's. 0: never."""
 
     def pixels(self, source: ImageSource, name: str = "") -> Array:
         """uint8 [height, width, 3]."""
-        image = self.open(source, name)
-        return np.asarray(image.resize((self.width, self.height), Image.Resampling.BILINEAR))
+        return np.asarray(self.resized(self.open(source, name)))
+
+    def resized(self, image: Image.Image) -> Image.Image:
+        box = self._middle(*image.size) if self.resize == "crop" else None
+        return image.resize((self.width, self.height), Image.Resampling[self.interpolation.upper()], box)
+
+    def _middle(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """What torchvision's Resize and CenterCrop would keep, rounded as they round."""
+        least_width, least_height = (int(side / self.crop_fraction + 1e-6) for side in (self.width, self.height))
+        across = max(least_width, least_height * width // height)
+        down = max(least_height, least_width * height // width)
+        left, top = round((across - self.width) / 2), round((down - self.height) / 2)
+        right, bottom = left + self.width, top + self.height
+        return left * width / across, top * height / down, right * width / across, bottom * height / down
 
     def open(self, source: ImageSource, name: str = "") -> Image.Image:
         """The upright RGB picture. `name` is what an error calls it, if not its path."""
@@ -60,8 +79,8 @@ class Preprocessing(Options):
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-        side = self.jpeg_oversampling * max(self.height, self.width)
-        image.draft("RGB", (side, side))
+        if side := self.jpeg_oversampling * max(self.height, self.width):
+            image.draft("RGB", (side, side))
         return image
 
 

@@ -7,6 +7,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from acclimate.models.lessons import Outcomes
+from acclimate.training.balance import Balance
+from acclimate.training.probe import fit_heads
+from acclimate.training.settings import TrainingSettings
+from acclimate.training.split import drawn
+from acclimate.training.start import start
+from acclimate.training.train import assemble
 
 ROOT = Path(__file__).parent.parent
 
@@ -22,6 +28,18 @@ def shared(name):
 def run(*arguments, **options):
     command = [sys.executable, "-P", "-m", "acclimate", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def new_encoder(backbone="conv4", **settings):
+    return start(TrainingSettings(backbone=backbone, **settings)).encoder
+
+
+def bundle_of(z, data):
+    """Heads for made-up features, in a bundle that cannot encode."""
+    held_back = drawn(data, np.arange(len(data)), seed=0)
+    train, validation = data.take(~held_back), data.take(held_back)
+    heads = fit_heads(z[~held_back], train, Balance.of(train, domain_heads=True))
+    return assemble(new_encoder(), b"", heads, z[~held_back], train, z[held_back], validation, TrainingSettings())
 
 
 def teach(stream, answers, labels, features):

@@ -28,7 +28,7 @@ def t3a(bundle: Bundle, z: Array) -> Array:
     return np.concatenate(answers)
 
 
-def tent(bundle: Bundle, paths: Array, device: str) -> Array:
+def tent(bundle: Bundle, images: Array, device: str) -> Array:
     """Wang et al. (2021): lower the entropy through the norm layers' scales and shifts, on batch statistics."""
     import torch
     from torch import nn
@@ -41,7 +41,7 @@ def tent(bundle: Bundle, paths: Array, device: str) -> Array:
     optimiser = torch.optim.SGD(norms.train().requires_grad_().parameters(), TENT_RATE, momentum=0.9)
     weight, bias = (torch.tensor(part[-1], device=encoder.device) for part in (bundle.heads.weight, bundle.heads.bias))
     answers = []
-    for pixels in pixel_batches(paths, bundle.manifest.preprocessing, TENT_BATCH):
+    for pixels in pixel_batches(images, bundle.manifest.preprocessing, TENT_BATCH):
         # Twice the same image has the same statistics, and batch norm refuses a single value.
         batch = torch.tensor(pixels, device=encoder.device).expand(max(2, len(pixels)), -1, -1, -1)
         logs = (encoder(batch)[: len(pixels)] @ weight.T + bias).log_softmax(1)

@@ -8,20 +8,21 @@ import numpy as np
 from ..models.arrays import Array
 from ..models.heads import Heads
 from ..models.selection import Rule, Selection
-from .data import Dataset
 from .probe import POOLED_DECAY, Linear, fit_linear
 from .scores import log_loss, merit
 
 GAMMAS = (0.5, 1.0, 5.0, math.inf)  # γ = 0 is `uniform`
+MAX_OPINIONS = 2**25  # images × heads × classes; past this, a sample of the images decides
 TEMPERATURES = np.geomspace(0.25, 8, 41).tolist()
 
 
-def complete_heads(linear: Linear, z: Array, train: Dataset) -> Heads:
+def complete_heads(linear: Linear, z: Array, environments: Array) -> Heads:
     """Adds what the selections need to know of each head's domain."""
     domains = len(linear.weight) - 1
-    centres = np.stack([*(z[train.origins == k].mean(0) for k in range(domains)), z.mean(0)])
+    centres = np.stack([*(z[environments == k].mean(0) for k in range(domains)), z.mean(0)])
     if domains:
-        telling = fit_linear(z, train.origins, domains, POOLED_DECAY)
+        headed = slice(None) if environments.max() < domains else environments < domains
+        telling = fit_linear(z[headed], environments[headed], domains, POOLED_DECAY)
     else:
         telling = Linear(np.zeros((0, z.shape[1]), np.float32), np.zeros(0, np.float32))
     return Heads(linear.weight, linear.bias, centres, telling.weight, telling.bias)
@@ -29,6 +30,9 @@ def complete_heads(linear: Linear, z: Array, train: Dataset) -> Heads:
 
 def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
     """The rule and temperature that do best on source validation."""
+
+    sample = np.random.default_rng(0).permutation(len(z))[: MAX_OPINIONS // heads.bias.size]
+    z, labels = z[sample], labels[sample]
 
     def temperature_for(rule: Rule) -> float:
         return min(TEMPERATURES, key=lambda t: log_loss(heads.judge(z, rule, t).probabilities, labels))

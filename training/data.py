@@ -1,86 +1,84 @@
-"""Labelled images on disk."""
+"""Labelled images: as they were listed, and as numbered arrays."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from ..models.arrays import Array
 from ..models.errors import AcclimateError, unknown
-from ..models.files import images_in, images_under, subfolders
+from .progress import say
 
-VALIDATION_SHARE = 0.2
+Split = Literal["train", "validation", "test"]
+
+
+class Entry(NamedTuple):
+    image: str | Array  # a path, or a built-in set's pixels
+    label: str
+    domain: str
+    group: str | None = None
+    split: Split | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
     classes: list[str]
     domains: list[str]
-    paths: Array  # [N]
+    images: Array  # [N] of objects
     labels: Array  # [N], into `classes`
     origins: Array  # [N], into `domains`
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[Path, str, str]], classes: list[str] | None = None) -> Self:
-        """From (path, class, domain) rows. Given `classes` are the only ones allowed."""
-        classes = classes or sorted({label for _, label, _ in rows})
-        domains = sorted({domain for _, _, domain in rows})
+    def of(cls, entries: Sequence[Entry], classes: list[str] | None = None) -> Self:
+        """Given `classes` fix the order, and are the only ones allowed."""
+        spelling = one_spelling("class", (entry.label for entry in entries), classes or [])
+        classes = classes or sorted(set(spelling.values()))
+        domains = sorted({entry.domain for entry in entries})
         class_numbers = {name: number for number, name in enumerate(classes)}
         domain_numbers = {name: number for number, name in enumerate(domains)}
-        for path, label, _ in rows:
-            if label not in class_numbers:
-                raise AcclimateError(f"{path} is of a class that the model lacks. {unknown('class', label, classes)}")
+        for entry in entries:
+            if spelling[entry.label] not in class_numbers:
+                raise AcclimateError(
+                    f"The domain {entry.domain!r} has a class that the model lacks. "
+                    f"{unknown('class', entry.label, classes)}"
+                )
         return cls(
             classes,
             domains,
-            paths=np.array([path for path, _, _ in rows], dtype=object),
-            labels=np.array([class_numbers[label] for _, label, _ in rows], dtype=np.int64),
-            origins=np.array([domain_numbers[domain] for _, _, domain in rows], dtype=np.int64),
+            images=np.fromiter((entry.image for entry in entries), object, len(entries)),
+            labels=np.array([class_numbers[spelling[entry.label]] for entry in entries], np.int64),
+            origins=np.array([domain_numbers[entry.domain] for entry in entries], np.int64),
         )
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.images)
 
     def take(self, rows: Array) -> Self:
-        return replace(self, paths=self.paths[rows], labels=self.labels[rows], origins=self.origins[rows])
-
-    def only(self, domains: Sequence[str], classes: list[str] | None = None) -> Self:
-        """The named domains, with their own classes unless those are given."""
-        for name in domains:
-            if name not in self.domains:
-                raise unknown("domain", name, self.domains)
-        rows = [
-            (path, self.classes[label], self.domains[origin])
-            for path, label, origin in zip(self.paths, self.labels, self.origins, strict=True)
-            if self.domains[origin] in domains
-        ]
-        return self.of(rows, classes)
-
-    def split(self, seed: int) -> tuple[Self, Self]:
-        """Training and validation images: a like share of each class of each domain is held back."""
-        random = np.random.default_rng(seed)
-        cells = self.origins * len(self.classes) + self.labels
-        held_back = np.zeros(len(self), bool)
-        for cell in np.unique(cells):
-            members = random.permutation(np.flatnonzero(cells == cell))
-            if len(members) > 1:
-                held_back[members[: max(1, round(VALIDATION_SHARE * len(members)))]] = True
-        if not held_back.any():
-            raise AcclimateError("There are too few images to validate on. Give each class at least two.")
-        return self.take(~held_back), self.take(held_back)
+        return replace(self, images=self.images[rows], labels=self.labels[rows], origins=self.origins[rows])
 
 
-def read_folder(root: Path) -> Dataset:
-    """A `domain/class/image` folder, or one domain's `class/image` folder."""
-    one_domain = not any(images_under(sub) for top in subfolders(root) for sub in subfolders(top))
-    rows = []
-    for domain in [root] if one_domain else subfolders(root):
-        if strays := images_in(domain):
-            raise AcclimateError(f"{strays[0]} is in no class's folder. Lay the images out as domain/class/image.")
-        name = domain.resolve().name if one_domain else domain.name
-        rows += [(path, label.name, name) for label in subfolders(domain) for path in images_under(label)]
-    if not rows:
-        raise AcclimateError(f"There are no images in {root}. Lay them out as domain/class/image.")
-    return Dataset.of(rows)
+def domains_named(names: Sequence[str], entries: Sequence[Entry]) -> set[str]:
+    """The data's own spelling of the domains that a user has named."""
+    known = {folded(domain): domain for domain in sorted({entry.domain for entry in entries})}
+    for name in names:
+        if folded(name) not in known:
+            raise unknown("domain", name, known.values())
+    return {known[folded(name)] for name in names}
+
+
+def one_spelling(kind: str, names: Iterable[str], fixed: Sequence[str] = ()) -> dict[str, str]:
+    """Maps names that differ only in case, spacing or Unicode form to a `fixed` one, or else the commonest."""
+    counts = Counter(names)
+    usual = {folded(name): name for name in [*sorted(counts, key=lambda name: (counts[name], name)), *fixed]}
+    spelling = {name: name if name in fixed else usual[folded(name)] for name in counts}
+    for name, chosen in spelling.items():
+        if name != chosen:
+            say(f"Reading the {kind} {name!r} as {chosen!r}")
+    return spelling
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -17,8 +16,8 @@ from ..models.runtime import BATCH, Runtime
 from ..models.stream import Stream
 from ..models.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
 from .baselines import t3a, tent
-from .data import Dataset, read_folder
-from .features import check_readable, features_of, pixel_batches
+from .data import Dataset, Entry, domains_named
+from .features import features_of, pixel_batches, readable
 from .progress import track
 from .scenarios import ACROSS_DOMAINS, SCENARIOS
 from .scores import calibration_error, figures, recalls
@@ -52,40 +51,41 @@ class Evaluation:
 def evaluate(
     bundle: Bundle,
     runtime: Runtime,
-    data: Path,
+    entries: Sequence[Entry],
     domains: Sequence[str],
     methods: Sequence[str],
     scenarios: Sequence[str],
     seed: int,
+    skip_unreadable: bool = False,
 ) -> Evaluation:
     methods = _chosen("method", methods or ["frozen", DEFAULT_METHOD], METHODS)
     scenarios = _chosen("scenario", scenarios or ["as-is", "shuffled"], list(SCENARIOS))
-    found = read_folder(data)
-    images = found.only(domains or found.domains, bundle.manifest.classes)
-    check_readable(images.paths, bundle.manifest.preprocessing)
-    z = features_of(images.paths, bundle.manifest.preprocessing, runtime, "Features")
+    wanted = domains_named(domains, entries)
+    entries = [entry for entry in entries if not wanted or entry.domain in wanted]
+    data = Dataset.of(readable(entries, bundle.manifest.preprocessing, skip_unreadable)[0], bundle.manifest.classes)
+    z = features_of(data.images, bundle.manifest.preprocessing, runtime, "Features")
 
-    members = {domain: np.flatnonzero(images.origins == k) for k, domain in enumerate(images.domains)}
+    members = {domain: np.flatnonzero(data.origins == k) for k, domain in enumerate(data.domains)}
     streams = [
         (domain, own, name) for domain, own in members.items() for name in scenarios if name not in ACROSS_DOMAINS
     ]
     streams += [(ALL_DOMAINS, np.arange(len(z)), name) for name in scenarios if name in ACROSS_DOMAINS]
     results = []
     for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
-        rows = own[SCENARIOS[scenario](images.labels[own], images.origins[own], np.random.default_rng(seed))]
-        results.append(_result(bundle, runtime.device, z[rows], images.take(rows), domain, method, scenario))
-    return Evaluation(results, {name: _heads_on(bundle, z[own], images.labels[own]) for name, own in members.items()})
+        rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
+        results.append(_result(bundle, runtime.device, z[rows], data.take(rows), domain, method, scenario))
+    return Evaluation(results, {name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()})
 
 
-def replay(bundle: Bundle, method: str, z: Array, paths: Array, device: str) -> tuple[Array, float | None]:
+def replay(bundle: Bundle, method: str, z: Array, images: Array, device: str) -> tuple[Array, float | None]:
     """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
     if method == "t3a":
         return t3a(bundle, z), None
     if method == "tent":
-        return tent(bundle, paths, device), None
+        return tent(bundle, images, device), None
     stream = Stream(bundle, StreamSettings.parse({"method": method}), device)
     if stream.settings.private_encoder:
-        batches = zip(range(0, len(z), BATCH), pixel_batches(paths, bundle.manifest.preprocessing), strict=True)
+        batches = zip(range(0, len(z), BATCH), pixel_batches(images, bundle.manifest.preprocessing), strict=True)
         answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
     else:
         answers = stream.predict(z)
@@ -99,9 +99,9 @@ def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _result(bundle: Bundle, device: str, z: Array, images: Dataset, domain: str, method: str, scenario: str) -> Result:
-    probabilities, estimate = replay(bundle, method, z, images.paths, device)
-    labels = images.labels
+def _result(bundle: Bundle, device: str, z: Array, data: Dataset, domain: str, method: str, scenario: str) -> Result:
+    probabilities, estimate = replay(bundle, method, z, data.images, device)
+    labels = data.labels
     right = probabilities.argmax(1) == labels
     stretches = np.array_split(np.arange(len(z)), np.clip(len(z) // BATCH, 1, CURVE_POINTS))
     return Result(
@@ -112,7 +112,7 @@ def _result(bundle: Bundle, device: str, z: Array, images: Dataset, domain: str,
         gain=right.mean() - figures(bundle.judge(z).probabilities, labels).accuracy,
         calibration_error=calibration_error(probabilities, labels),
         estimated_accuracy=estimate,
-        recall={images.classes[label]: share for label, share in recalls(probabilities, labels).items()},
+        recall={data.classes[label]: share for label, share in recalls(probabilities, labels).items()},
         curve=[(rows[-1] + 1, right[rows].mean()) for rows in stretches],
     )
 

@@ -1,8 +1,8 @@
-"""Passes over a data set's images."""
+"""Passes over a data set's images. None holds more than a batch of them."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
@@ -10,34 +10,48 @@ from ..models.arrays import Array
 from ..models.errors import AcclimateError
 from ..models.images import Preprocessing
 from ..models.runtime import BATCH, Runtime, cores, rounded
-from .progress import track
+from .data import Entry
+from .progress import say, track
+
+_CHECKED_AT_ONCE = 256
 
 
-def pixel_batches(paths: Array, preprocessing: Preprocessing, size: int = BATCH) -> Iterator[Array]:
+def pixel_batches(images: Array, preprocessing: Preprocessing, size: int = BATCH) -> Iterator[Array]:
     with ThreadPoolExecutor(cores()) as decoders:
-        for start in range(0, len(paths), size):
-            yield np.stack(list(decoders.map(preprocessing.pixels, paths[start : start + size])))
+        for start in range(0, len(images), size):
+            yield np.stack(list(decoders.map(preprocessing.pixels, images[start : start + size])))
 
 
-def features_of(paths: Array, preprocessing: Preprocessing, runtime: Runtime, doing: str = "") -> Array:
+def features_of(images: Array, preprocessing: Preprocessing, runtime: Runtime, doing: str = "") -> Array:
     """float32 [N, D], rounded as a server's are. With `doing`, under a progress bar."""
-    batches = pixel_batches(paths, preprocessing)
+    batches = pixel_batches(images, preprocessing)
     if doing:
-        batches = track(batches, -(-len(paths) // BATCH), doing)
-    return np.concatenate([rounded(runtime(pixels)) for pixels in batches]).astype(np.float32)
+        batches = track(batches, -(-len(images) // BATCH), doing)
+    return np.concatenate([rounded(runtime(pixels)) for pixels in batches], dtype=np.float32)
 
 
-def check_readable(paths: Array, preprocessing: Preprocessing) -> None:
-    """Names every unreadable image at once, before any time is spent on the rest."""
+def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool) -> tuple[list[Entry], Array]:
+    """The entries that can be read, and a digest of each one's pixels. It names all the others at once."""
 
-    def fault(path: Path) -> str | None:
+    def digest(entry: Entry) -> int | str:
         try:
-            preprocessing.open(path)
+            return int.from_bytes(hashlib.sha256(preprocessing.pixels(entry.image).tobytes()).digest()[:8])
         except AcclimateError as error:
             return str(error)
-        return None
 
     with ThreadPoolExecutor(cores()) as decoders:
-        faults = [text for text in track(decoders.map(fault, paths), len(paths), "Checking images") if text]
+        parts = (entries[start : start + _CHECKED_AT_ONCE] for start in range(0, len(entries), _CHECKED_AT_ONCE))
+        found = list(
+            track((one for part in parts for one in decoders.map(digest, part)), len(entries), "Checking images")
+        )
+    faults = [one for one in found if isinstance(one, str)]
+    for fault in faults:
+        say(fault)
+    if faults and (not skip or len(faults) == len(entries)):
+        advice = "Check their paths and format" if skip else "Mend them, or pass --skip-unreadable"
+        message = f"{len(faults)} of the {len(entries)} images cannot be read. {advice}. The first: {faults[0]}"
+        raise AcclimateError(message, "bad_image")
     if faults:
-        raise AcclimateError("\n".join(faults), "bad_image")
+        say(f"Skipping those {len(faults)} images")
+    kept = [entry for entry, one in zip(entries, found, strict=True) if isinstance(one, int)]
+    return kept, np.array([one for one in found if isinstance(one, int)], np.uint64)

@@ -1,113 +1,126 @@
-"""Trains an encoder and its heads together."""
+"""Trains an encoder and its heads together. One loop serves every preset and objective."""
 
 import copy
 import math
+import time
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
+from ..models.adapters import Adapters
 from ..models.arrays import softmax
 from ..models.encoder import Encoder
 from ..models.errors import AcclimateError
 from ..models.runtime import TorchRuntime, cores
+from .balance import Balance
 from .batches import Batches
+from .bilevel import Learner, diverged
+from .checkpoints import Checkpoint
 from .data import Dataset
 from .features import features_of
+from .network import Network, plain
+from .objectives import Objective
+from .parallel import average, is_first, processes
 from .probe import Linear, fit_heads
 from .progress import say, track
 from .scores import merit
 from .settings import TrainingSettings
+from .split import Division
 
-CHECKPOINTS = 5
-PROBE_IMAGES = 600  # from each domain
-
-
-class Network(nn.Module):
-    """An encoder and its heads. A domain's head is the pooled head plus a correction of its own."""
-
-    def __init__(self, encoder: Encoder, heads: Linear) -> None:
-        super().__init__()
-        self.encoder = encoder
-        joined = torch.tensor(np.concatenate([heads.weight, heads.bias[..., None]], axis=-1))
-        self.pooled = nn.Parameter(joined[-1].clone())  # [C, D + 1]
-        self.corrections = nn.Parameter(joined[:-1] - joined[-1])  # [K or 0, C, D + 1]
-
-    def heads(self) -> Linear:
-        joined = torch.cat([self.pooled + self.corrections, self.pooled[None]]).detach().cpu().numpy()
-        return Linear(joined[..., :-1].copy(), joined[..., -1].copy())
-
-    def risks(self, z: Tensor, labels: Tensor) -> Tensor:
-        """R_k [K], from features [K, B, D] and labels [K, B]."""
-        z = nn.functional.pad(z, (0, 1), value=1.0)
-        heads = [self.pooled, self.pooled + self.corrections] if len(self.corrections) else [self.pooled]
-        losses = [cross_entropy(head @ z.mT, labels, reduction="none").mean(1) for head in heads]
-        return torch.stack(losses).mean(0)
+VALIDATIONS = 5
+SAVE_SECONDS = 60
+PROBE_IMAGES = 1800
 
 
-def fine_tune(encoder: Encoder, train: Dataset, validation: Dataset, settings: TrainingSettings) -> Linear:
-    """Leaves the encoder at the checkpoint that did best on source validation, and returns its heads."""
-    device = encoder.device
-    network = Network(encoder, _first_heads(encoder, train, settings)).to(device)
-    assert settings.learning_rate is not None
-    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_factor(step / settings.steps))
-    batches = DataLoader(
-        Batches(train, encoder.preprocessing, settings),
-        batch_size=None,
-        num_workers=min(8, cores() - 1) if device.type == "cuda" else 0,
-    )
-    checkpoints = {math.ceil(settings.steps * k / CHECKPOINTS) for k in range(1, CHECKPOINTS + 1)}
-    best_merit, best_state = (-math.inf, 0.0), {}
+def fine_tune(
+    encoder: Encoder, data: Division, balance: Balance, settings: TrainingSettings, checkpoint: Checkpoint, resume: bool
+) -> tuple[Encoder, Linear]:
+    """The encoder, with any adapters folded in, and the heads, as they were when best on source validation."""
+    _check(settings, balance)
+    saved, device = checkpoint.load() if resume else None, encoder.device
+    if resume and not saved:
+        say(f"There is no {checkpoint.path}, so this run starts from the beginning")
+    network = _network(encoder, data.train, balance, settings, fit=saved is None).to(device)
+    average(list(network.parameters()))  # fitted heads may differ in their last bits between processes
+    learner = Learner(network, settings)
+    done, best = 0, dict[str, Any](merit=(-math.inf, 0.0))
+    if saved:
+        done, best = saved["step"], saved["best"]
+        network.load_state_dict(saved["network"])
+        for optimiser, state in zip(learner.optimisers, saved["optimisers"], strict=True):
+            optimiser.load_state_dict(state)
+        say(f"Resuming after step {done}")
 
+    steps = range(done, settings.steps)
+    workers = min(8, cores() // processes() - 1) if device.type == "cuda" else 0
+    source = Batches(data.train, balance, encoder.preprocessing, settings)
+    batches = DataLoader(source, batch_size=None, sampler=steps, num_workers=max(0, workers))
+    validations = {math.ceil(settings.steps * k / VALIDATIONS) for k in range(1, VALIDATIONS + 1)}
+    last_save = time.monotonic()
     # The encoder stays in eval mode, which freezes batch-norm statistics: batches mix domains.
-    for step, (pixels, labels) in enumerate(track(batches, settings.steps, "Training"), start=1):
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bf16(device)):
-            z = encoder(pixels.flatten(0, 1).to(device))
-        loss = network.risks(z.float().unflatten(0, labels.shape), labels.to(device)).mean()
-        if not loss.isfinite():
-            raise AcclimateError(f"The loss is not finite at step {step}. Lower the learning rate.")
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        if step in checkpoints:
-            found = _validate(network, validation)
+    for step, drawn in enumerate(track(batches, len(steps), "Training"), start=done + 1):
+        learner.step(step - 1, [batch.to(device) for batch in drawn])
+        if not is_first() or (step not in validations and time.monotonic() - last_save < SAVE_SECONDS):
+            continue
+        if not all(weight.isfinite().all() for weight in network.parameters()):
+            raise diverged(step)
+        if step in validations:
+            found = _validate(network, data.validation)
             say(f"Step {step}: balanced accuracy {found[0]:.1%} on source validation")
-            if found > best_merit:
-                best_merit, best_state = found, copy.deepcopy(network.state_dict())
+            if found > best["merit"]:
+                best = {"merit": found, "network": copy.deepcopy(network.state_dict())}
+        optimisers = [optimiser.state_dict() for optimiser in learner.optimisers]
+        checkpoint.save({"step": step, "best": best, "network": network.state_dict(), "optimisers": optimisers})
+        last_save = time.monotonic()
 
-    network.load_state_dict(best_state)
-    return network.heads()
+    if is_first():
+        network.load_state_dict(best["network"])
+    return plain(encoder, network.adapters), network.heads()
 
 
-def _first_heads(encoder: Encoder, train: Dataset, settings: TrainingSettings) -> Linear:
-    """Random heads would drag pretrained features about, so those get fitted ones to start from."""
-    random = np.random.default_rng(settings.seed)
-    runtime = TorchRuntime(encoder)
-    if not settings.pretrained:
-        width = features_of(train.paths[:1], encoder.preprocessing, runtime).shape[1]
-        heads = len(train.domains) * settings.domain_heads + 1
-        weight = random.normal(0, width**-0.5, (len(train.classes), width)).astype(np.float32)
-        return Linear(np.stack([weight] * heads), np.zeros((heads, len(train.classes)), np.float32))
-    members = [random.permutation(np.flatnonzero(train.origins == k)) for k in range(len(train.domains))]
-    sample = train.take(np.concatenate([own[:PROBE_IMAGES] for own in members]))
-    z = features_of(sample.paths, encoder.preprocessing, runtime, "Starting the heads")
-    return fit_heads(z, sample, settings.domain_heads)
+def _check(settings: TrainingSettings, balance: Balance) -> None:
+    if balance.count == 1 and settings.objective not in ("erm", "ib-erm"):
+        raise AcclimateError(
+            f"The objective {settings.objective} compares domains, and the sources have only one that is large "
+            "enough. Add a domain, or pass --objective erm."
+        )
+    if processes() > 1 and settings.adapters and settings.bilevel == "second-order":
+        raise AcclimateError("Second-order training runs in one process. Leave out torchrun, or choose first-order.")
+    if processes() > max(1, settings.batch_size // 2):
+        raise AcclimateError(f"The batch is too small for {processes()} processes. Raise --batch-size.")
+
+
+def _network(encoder: Encoder, train: Dataset, balance: Balance, settings: TrainingSettings, fit: bool) -> Network:
+    adapters = None
+    if settings.adapters:
+        shape = settings.adapter, settings.adapter_form, settings.adapter_start
+        adapters = Adapters(encoder, *shape, stem=settings.backbone == "conv4").to(encoder.device)
+    random, classes = np.random.default_rng(settings.seed), len(train.classes)
+    if fit and settings.pretrained:  # random heads would drag pretrained features about
+        sample = np.sort(random.permutation(len(train))[:PROBE_IMAGES])
+        runtime = TorchRuntime(plain(encoder, adapters))
+        z = features_of(train.images[sample], encoder.preprocessing, runtime, "Starting the heads")
+        heads = fit_heads(z, train.take(sample), balance.take(sample))
+    else:
+        weight = random.normal(0, encoder.width**-0.5, (classes, encoder.width)).astype(np.float32)
+        count = len(balance.heads) + 1
+        heads = Linear(np.stack([weight] * count), np.zeros((count, classes), np.float32))
+    assert settings.objective is not None
+    objective = Objective(settings.objective, settings.penalty_weight, balance.count, classes, encoder.width)
+    network = Network(encoder, adapters, heads, balance.offsets, objective)
+    network.bf16 = _has_bf16(encoder.device) and settings.bilevel != "second-order"
+    return network
 
 
 def _validate(network: Network, validation: Dataset) -> tuple[float, float]:
     """The merit of the heads' plain average: the selection is chosen later."""
-    z = features_of(validation.paths, network.encoder.preprocessing, TorchRuntime(network.encoder))
+    encoder = plain(network.encoder, network.adapters)
+    z = features_of(validation.images, encoder.preprocessing, TorchRuntime(encoder))
     heads = network.heads()
-    return merit(softmax(z @ heads.weight.mT + heads.bias[:, None]).mean(0), validation.labels)
-
-
-def _rate_factor(done: float) -> float:
-    """A short warm-up, then a cosine down to nothing."""
-    return min(1, 0.1 + done / 0.05) * (1 + math.cos(math.pi * done)) / 2
+    total = sum(softmax(Linear(*head)(z)) for head in zip(heads.weight, heads.bias, strict=True))
+    return merit(np.asarray(total) / len(heads.weight), validation.labels)
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -7,6 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ..models.arrays import Array
+from .balance import Balance
 from .data import Dataset
 
 # Against the summed loss, on features scaled to unit variance on average.
@@ -23,13 +24,14 @@ class Linear:
         return z @ self.weight.T + self.bias
 
 
-def fit_linear(z: Array, labels: Array, classes: int, decay: float, base: Linear | None = None) -> Linear:
-    """Logistic regression, as `base` plus a weight-decayed correction."""
+def fit_linear(
+    z: Array, labels: Array, classes: int, decay: float, weights: Array | float = 1.0, offsets: Array | float = 0.0
+) -> Linear:
+    """Logistic regression with weight decay, on images with `weights` [N] and logits that start at `offsets` [N, C]."""
     centre = z.mean(0)
     spread = max(float(z.std(0).mean()), 1e-6)
-    x, y = torch.tensor((z - centre) / spread), torch.tensor(labels)
-    base = base or Linear(np.zeros((classes, z.shape[1]), np.float32), np.zeros(classes, np.float32))
-    offset = torch.tensor(base(z))
+    x, y = torch.from_numpy(z - centre).div_(spread), torch.tensor(labels)
+    importance, offset = torch.as_tensor(weights), torch.as_tensor(offsets)
     weight = torch.zeros(classes, z.shape[1], requires_grad=True)
     bias = torch.zeros(classes, requires_grad=True)
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=200, history_size=20, line_search_fn="strong_wolfe")
@@ -38,20 +40,24 @@ def fit_linear(z: Array, labels: Array, classes: int, decay: float, base: Linear
         optimiser.zero_grad()
         # The bias decays too, a little, or a class with no images would be ruled out for good.
         penalty = (decay * weight.square().sum() + min(decay, 1.0) * bias.square().sum()) / (2 * len(x))
-        total = cross_entropy(offset + x @ weight.T + bias, y) + penalty
+        total = (importance * cross_entropy(offset + x @ weight.T + bias, y, reduction="none")).mean() + penalty
         total.backward()
         return total.detach()
 
     optimiser.step(loss)
     unscaled = weight.detach().numpy() / spread
-    return Linear(base.weight + unscaled, base.bias + bias.detach().numpy() - unscaled @ centre)
+    return Linear(unscaled, bias.detach().numpy() - unscaled @ centre)
 
 
-def fit_heads(z: Array, train: Dataset, domain_heads: bool) -> Linear:
+def fit_heads(z: Array, train: Dataset, balance: Balance) -> Linear:
     """[H, C, D]. Alone, a domain's head would see too little, so it is the pooled one corrected."""
     classes = len(train.classes)
-    pooled = fit_linear(z, train.labels, classes, POOLED_DECAY)
-    members = [train.origins == k for k in range(len(train.domains))] if domain_heads else []
-    heads = [fit_linear(z[own], train.labels[own], classes, CORRECTION_DECAY, pooled) for own in members]
-    heads.append(pooled)
-    return Linear(np.stack([head.weight for head in heads]), np.stack([head.bias for head in heads]))
+    pooled = fit_linear(z, train.labels, classes, POOLED_DECAY, balance.weights)
+    heads = Linear(*(np.stack([part] * (len(balance.heads) + 1)) for part in (pooled.weight, pooled.bias)))
+    for k, offsets in enumerate(balance.offsets):
+        if (own := balance.environments == k).sum() > 1:
+            start = pooled(z[own]) + offsets
+            correction = fit_linear(z[own], train.labels[own], classes, CORRECTION_DECAY, balance.weights[own], start)
+            heads.weight[k] += correction.weight
+            heads.bias[k] += correction.bias
+    return heads

@@ -1,5 +1,6 @@
 """Telling people how the work is going, on standard error."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -8,7 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 
-_console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+FIRST_PROCESS = os.environ.get("RANK", "0") == "0"  # under torchrun, only that one speaks
+
+_console = Console(stderr=True, quiet=not FIRST_PROCESS, markup=False, highlight=False, soft_wrap=True)
 
 
 def say(message: str) -> None:

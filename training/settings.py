@@ -1,12 +1,18 @@
 """What a training run can be told."""
 
 import re
-from typing import Annotated, Literal
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from ..models.images import Side
+from ..models.errors import AcclimateError
+from ..models.images import Fraction, Interpolation, Resize, Side
 from ..models.options import Options
+from .mnist import COLOUR_AGREEMENT
+
+DEFAULT_BACKBONE = "resnet18.a1_in1k"
 
 
 def _height_and_width(size: object) -> object:
@@ -18,33 +24,125 @@ def _height_and_width(size: object) -> object:
 
 
 def _listed(names: object) -> object:
-    return [names] if isinstance(names, str) else names
+    names = [names] if isinstance(names, str | int) else names
+    return [str(name) for name in names] if isinstance(names, list | tuple) else names
+
+
+def _separated(names: object) -> object:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else _listed(names)
+
+
+def _three(values: object) -> object:
+    values = re.findall(r"[^\s,()\[\]]+", str(values)) if isinstance(values, str | int | float) else values
+    if not isinstance(values, list | tuple) or len(values) not in (1, 3):
+        raise ValueError("give one number, or three such as 0.485,0.456,0.406")
+    return [*values] * (3 // len(values))
+
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+ObjectiveName = Literal["erm", "coral", "mmd", "groupdro", "vrex", "irm", "ib-erm", "ib-irm", "cdann"]
 
 
 class TrainingSettings(Options):
-    preset: Literal["drm", "erm"] = "drm"
-    holdout: Annotated[list[str], BeforeValidator(_listed)] = Field(default=[])
-    backbone: str = "resnet18.a1_in1k"
-    freeze_encoder: bool = False
+    """docs/training.md says what each means. None stands for a default that depends on the others."""
+
+    preset: Literal["drm", "erm", "map", "drm-map"] = "drm"
+    objective: ObjectiveName | None = None
+    penalty_weight: Annotated[Finite, Field(ge=0)] | None = None
     steps: int = Field(default=1000, ge=1)
     batch_size: int = Field(default=48, ge=1)
-    """Images in a step, shared equally among the domains."""
-    learning_rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    learning_rate: Positive | None = None
     augment: Literal["full", "crop", "none"] | None = None
-    image_size: Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)] = None
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
+    holdout: Annotated[list[str], BeforeValidator(_listed)] = Field(default=[])
+    classes: Annotated[list[str], BeforeValidator(_separated)] | None = None
+    skip_unreadable: bool = False
+    mnist: Path | None = None
+    colour_agreement: float = Field(default=COLOUR_AGREEMENT, ge=0, le=1)
+
+    backbone: str | None = None
+    weights: Path | None = None
+    freeze_encoder: bool = False
+    keep_head: bool = False
+
+    image_size: Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)] = None
+    mean: Annotated[tuple[Finite, Finite, Finite], BeforeValidator(_three)] | None = None
+    std: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_three)] | None = None
+    resize: Resize = "stretch"
+    crop_fraction: Fraction = 0.875
+    interpolation: Interpolation = "bilinear"
+
+    adapter: Literal["residual", "serial"] = "residual"
+    adapter_form: Literal["matrix", "channel"] = "matrix"
+    adapter_start: Literal["random", "eye"] = "random"
+    adapter_rate: Positive = 0.05
+    bilevel: Literal["first-order", "second-order", "joint"] = "first-order"
+    outer_steps: int = Field(default=1, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.keep_head and not self.weights:
+            raise ValueError("--keep-head keeps your own classifier's head. Name its file with --weights")
+        if not self.fine_tunes and (self.adapters or self.objective not in (None, "erm")):
+            raise ValueError("Adapters and objectives train the encoder. Leave out --freeze-encoder and --keep-head")
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            raise ValueError("A class is named twice in --classes. Name each once")
+        for name in ("adapter", "adapter_form", "adapter_start", "adapter_rate", "bilevel", "outer_steps"):
+            if not self.adapters and getattr(self, name) != TrainingSettings.model_fields[name].default:
+                raise ValueError(f"The setting {name} is for adapters. Choose the preset map or drm-map")
+        return self
+
+    @property
+    def fine_tunes(self) -> bool:
+        return not (self.freeze_encoder or self.keep_head)
+
     @property
     def pretrained(self) -> bool:
-        return self.backbone != "conv4"
+        return self.backbone != "conv4" or self.weights is not None
 
     @property
     def domain_heads(self) -> bool:
-        return self.preset == "drm"
+        return self.preset in ("drm", "drm-map") and not self.keep_head
 
-    def with_defaults(self) -> "TrainingSettings":
-        """Fills in what depends on the backbone. `conv4` is for digits, which must not be mirrored."""
-        rate, augment = (1e-4, "full") if self.pretrained else (2e-3, "crop")
-        defaults = {"learning_rate": self.learning_rate or rate, "augment": self.augment or augment}
-        return self.model_copy(update=defaults)
+    @property
+    def adapters(self) -> bool:
+        return self.preset in ("map", "drm-map")
+
+    @property
+    def outer_batches(self) -> int:
+        return self.outer_steps if self.adapters and self.bilevel != "joint" else 0
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """Fills in those of the settings that were left open."""
+        return self.model_copy(update={name: value for name, value in defaults.items() if not getattr(self, name)})
+
+    def completed(self) -> Self:
+        """`conv4` is for digits, which must not be mirrored."""
+        rate, augment = (2e-3, "crop") if self.backbone == "conv4" else (1e-4, "full")
+        objective = "vrex" if self.adapters else "erm"
+        return self.with_defaults(backbone=DEFAULT_BACKBONE, learning_rate=rate, augment=augment, objective=objective)
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    """The settings in a TOML file, named with dashes or underscores. Its paths start from its own folder."""
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise AcclimateError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise AcclimateError(
+            f"{file} is not TOML: {error}. Write one `name = value` a line, with text in straight quotation marks "
+            "and paths with forward slashes."
+        ) from None
+    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    if len(values) < len(table):
+        raise AcclimateError(f"{file} gives one setting twice, in two spellings. Keep one.")
+    for name in ("weights", "mnist"):
+        if isinstance(path := values.get(name), str):
+            if not path.isprintable():
+                raise AcclimateError(f"{file}: TOML reads a backslash in {name} as an escape. Use forward slashes.")
+            values[name] = file.parent / Path(path.replace("\\", "/")).expanduser()
+    return values

@@ -1,62 +1,109 @@
-"""From a folder of images to a bundle."""
+"""From labelled images to a bundle."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ..models.arrays import Array, nest
+from ..models.backbones import TransformersBackbone
 from ..models.bundle import Bundle, Figures, Manifest, check_destination
 from ..models.encoder import Encoder
 from ..models.errors import AcclimateError
 from ..models.runtime import BATCH, OnnxRuntime, TorchRuntime, choose_device
+from ..models.selection import Rule
+from .balance import Balance
 from .calibration import choose_rule, complete_heads
-from .data import Dataset, read_folder
+from .checkpoints import Checkpoint, checkpoint_path
+from .data import Dataset
 from .export import export_graph
-from .features import check_readable, features_of, pixel_batches
+from .features import features_of, pixel_batches
+from .kept_head import check_classes, warn_of_mistakes
+from .listing import is_built_in, list_images
 from .loop import fine_tune
+from .mnist import TARGET
+from .parallel import is_first, together
 from .probe import Linear, fit_heads
 from .progress import say
 from .quantise import quantised_graph, suits_int8
 from .scores import figures
 from .settings import TrainingSettings
 from .sources import describe_sources
+from .split import Division, divide
+from .start import start
 
 INT8_MAX_LOSS = 0.005
 
 
-def train_bundle(data: Path, out: Path, settings: TrainingSettings, overwrite: bool = False) -> Bundle:
-    settings = settings.with_defaults()
+def train_bundle(
+    data: Path, out: Path, settings: TrainingSettings, overwrite: bool = False, resume: bool = False
+) -> Bundle:
     device = choose_device(settings.device)
     check_destination(out, overwrite)
-    sources, held_out = _sources_and_held_out(read_folder(data), settings.holdout)
-    train, validation = sources.split(settings.seed)
-    torch.manual_seed(settings.seed)
-    encoder = Encoder.new(settings.backbone, settings.image_size).place(device)
-    preprocessing = encoder.preprocessing
-    check_readable(np.concatenate([sources.paths, held_out.paths]), preprocessing)
-    say(
-        f"{len(sources.classes)} classes from {', '.join(sources.domains)}: "
-        f"{len(train):,} images to train on, {len(validation):,} to validate on"
-    )
+    if checkpoint_path(out).exists() and not (resume or overwrite):
+        raise AcclimateError(
+            f"An unfinished run left {checkpoint_path(out)}. Go on with --resume, or start again with --overwrite."
+        )
+    if is_built_in(data):
+        held_out = [TARGET] if data.name == "colored-mnist" else []
+        settings = settings.with_defaults(backbone="conv4", augment="none", holdout=held_out)
+    with together(device):
+        entries = list_images(data, settings.mnist, settings.colour_agreement)
+        first = start(settings)
+        encoder, linear, settings = first.encoder.place(device), first.head, first.settings
+        division = divide(entries, encoder.preprocessing, settings)
+        balance = Balance.of(division.train, settings.domain_heads)
+        _announce(division, balance)
+        if linear:
+            check_classes(linear, division.train.classes)
 
-    linear = None if settings.freeze_encoder else fine_tune(encoder, train, validation, settings)
+        checkpoint = Checkpoint(out, settings, division)
+        try:
+            if settings.fine_tunes:
+                encoder, linear = fine_tune(encoder, division, balance, settings, checkpoint, resume)
+        except AcclimateError as error:
+            if error.code == "diverged":  # resuming would only diverge again
+                checkpoint.remove()
+            raise
+        if is_first():
+            _exported(encoder, linear, division, balance, settings).write(out, overwrite)
+            checkpoint.remove()
+    return Bundle.read(out)
+
+
+def _announce(data: Division, balance: Balance) -> None:
+    def some(names: list[str]) -> str:
+        return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+    say(f"Classes: {some(data.train.classes)}")
+    say(f"Source domains: {some(data.train.domains)}; {len(balance.heads)} with a head of their own")
+    say(f"{len(data.train):,} images to train on, {len(data.validation):,} to validate on")
+
+
+def _exported(
+    encoder: Encoder, linear: Linear | None, data: Division, balance: Balance, settings: TrainingSettings
+) -> Bundle:
     say("Exporting the encoder")
-    graph = export_graph(encoder.cpu(), next(pixel_batches(validation.paths[:5], preprocessing)))
+    device, preprocessing = encoder.device.type, encoder.preprocessing
+    graph = export_graph(encoder.cpu(), next(pixel_batches(data.validation.images[:5], preprocessing)))
     runtime = OnnxRuntime(graph) if device == "cpu" else TorchRuntime(encoder.place(device))
-    z = features_of(train.paths, preprocessing, runtime, "Training features")
-    z_validation = features_of(validation.paths, preprocessing, runtime, "Validation features")
-    linear = linear or fit_heads(z, train, settings.domain_heads)
-    bundle = assemble(encoder, graph, linear, z, train, z_validation, validation, settings)
-    if suits_int8(encoder):
-        _try_int8(bundle, encoder, train, validation, settings.seed)
+    z = features_of(data.train.images, preprocessing, runtime, "Training features")
+    z_validation = features_of(data.validation.images, preprocessing, runtime, "Validation features")
+    linear = linear or fit_heads(z, data.train, balance)
+    bundle = assemble(encoder, graph, linear, z, data.train, z_validation, data.validation, settings)
+    if settings.keep_head:
+        warn_of_mistakes(encoder, linear, z_validation, data.validation)
+    elif suits_int8(encoder):
+        _try_int8(bundle, encoder, data, settings.seed)
 
-    # Only now, with everything chosen, are the held-out images encoded.
-    if len(held_out):
-        z_held_out = features_of(held_out.paths, preprocessing, bundle.runtime(device), "Held-out features")
-        bundle.manifest.holdout = _by_domain(bundle.judge(z_held_out).probabilities, held_out)
-    bundle.write(out, overwrite)
+    # Only now, with everything chosen, are the other images encoded.
+    def answers(part: Dataset, doing: str) -> Array:
+        return bundle.judge(features_of(part.images, preprocessing, bundle.runtime(device), doing)).probabilities
+
+    if len(data.test):
+        bundle.manifest.test = figures(answers(data.test, "Test features"), data.test.labels)
+    if len(data.held_out):
+        bundle.manifest.holdout = _by_domain(answers(data.held_out, "Held-out features"), data.held_out)
     return bundle
 
 
@@ -71,14 +118,17 @@ def assemble(
     settings: TrainingSettings,
 ) -> Bundle:
     """Makes a trained encoder and its heads into a bundle, given the sources' features."""
-    heads = complete_heads(linear, z, train)
-    rule, temperature = choose_rule(heads, z_validation, validation.labels)
+    balance = Balance.of(train, settings.domain_heads)
+    heads = complete_heads(linear, z, balance.environments)
+    kept = Rule(selection="pooled", gamma=0), 1.0
+    rule, temperature = kept if settings.keep_head else choose_rule(heads, z_validation, validation.labels)
     probabilities = heads.judge(z_validation, rule, temperature).probabilities
     manifest = Manifest(
         classes=train.classes,
         domains=train.domains,
-        heads=[*train.domains, None] if settings.domain_heads else [None],
-        backbone=settings.backbone,
+        heads=[*balance.heads, None],
+        backbone=str(settings.backbone),
+        backbone_config=encoder.backbone.config() if isinstance(encoder.backbone, TransformersBackbone) else None,
         preprocessing=encoder.preprocessing,
         rule=rule,
         temperature=temperature,
@@ -91,29 +141,18 @@ def assemble(
     return Bundle(manifest, tensors, {"fp32": graph})
 
 
-def _try_int8(bundle: Bundle, encoder: Encoder, train: Dataset, validation: Dataset, seed: int) -> None:
+def _try_int8(bundle: Bundle, encoder: Encoder, data: Division, seed: int) -> None:
     """Adds an INT8 encoder to the bundle if it is about as good on source validation."""
     say("Quantising the encoder")
     manifest = bundle.manifest
-    sample = np.random.default_rng(seed).permutation(train.paths)[:BATCH]
+    sample = np.random.default_rng(seed).permutation(data.train.images)[:BATCH]
     graph = quantised_graph(encoder.cpu(), next(pixel_batches(sample, manifest.preprocessing)))
-    z = features_of(validation.paths, manifest.preprocessing, OnnxRuntime(graph), "Checking INT8")
-    manifest.int8_validation = figures(bundle.judge(z).probabilities, validation.labels)
+    z = features_of(data.validation.images, manifest.preprocessing, OnnxRuntime(graph), "Checking INT8")
+    manifest.int8_validation = figures(bundle.judge(z).probabilities, data.validation.labels)
     if manifest.validation.balanced_accuracy - manifest.int8_validation.balanced_accuracy < INT8_MAX_LOSS:
         bundle.graphs["int8"] = graph
     else:
         say("INT8 lost too much on source validation, so this bundle serves in fp32")
-
-
-def _sources_and_held_out(data: Dataset, holdout: list[str]) -> tuple[Dataset, Dataset]:
-    sources = data.only([name for name in data.domains if name not in holdout])
-    if not len(sources):
-        raise AcclimateError("Every domain is held out. Leave at least one to train on.")
-    if len(sources.classes) < 2:
-        raise AcclimateError(
-            f"There is only the class {sources.classes[0]!r} to train on. Lay two or more out as domain/class/image."
-        )
-    return sources, data.only(holdout, sources.classes)
 
 
 def _by_domain(probabilities: Array, data: Dataset) -> dict[str, Figures]:

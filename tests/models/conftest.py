@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
 
-from acclimate.models.encoder import Encoder
 from acclimate.models.runtime import rounded
 from acclimate.training.data import Dataset
-from acclimate.training.probe import fit_heads
-from acclimate.training.settings import TrainingSettings
-from acclimate.training.train import assemble
+from tests.helpers import bundle_of
 
 
 @pytest.fixture(scope="session")
@@ -19,10 +16,7 @@ def gaussians():
     means, rows = random.normal(3, 0.6, (4, 48)), np.arange(2000)
     data = Dataset(list("abcd"), ["one", "two"], rows, rows % 4, rows // 4 % 2)
     z = (means[data.labels] + random.normal(size=(2000, 48))).astype(np.float32)
-    train, validation = data.split(seed=0)
-    heads = fit_heads(z[train.paths], train, domain_heads=True)
-    encoder, settings = Encoder.new("conv4", None), TrainingSettings()
-    bundle = assemble(encoder, b"", heads, z[train.paths], train, z[validation.paths], validation, settings)
+    bundle = bundle_of(z, data)
     labels = random.integers(4, size=1000)
     shift = 0.6 * (means[0] - means.mean(0)) + random.normal(0, 0.4, 48)
     return bundle, rounded(means[labels] + shift + random.normal(size=(1000, 48))).astype(np.float32), labels

@@ -10,6 +10,7 @@ import torch
 from acclimate.models.arrays import entropy, softmax, unit
 from acclimate.training.baselines import t3a, tent
 from acclimate.training.evaluation import METHODS, evaluate
+from acclimate.training.listing import list_images
 from acclimate.training.scenarios import SCENARIOS
 from acclimate.training.scores import calibration_error
 from tests.helpers import run
@@ -75,7 +76,9 @@ def test_tent_takes_a_step_on_the_norm_layers_after_each_batch(bundle, shifted):
 
 
 def test_every_method_is_measured_against_the_frozen_model(bundle, digits):
-    results = evaluate(bundle, bundle.runtime("cpu"), digits, ["turned"], METHODS, ["shuffled"], seed=0).results
+    results = evaluate(
+        bundle, bundle.runtime("cpu"), list_images(digits), ["turned"], METHODS, ["shuffled"], seed=0
+    ).results
     assert [result.method for result in results] == list(METHODS)
     for result in results:
         assert result.gain == pytest.approx(result.accuracy - bundle.manifest.holdout["turned"].accuracy)

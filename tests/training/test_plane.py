@@ -23,7 +23,7 @@ def heads():
     z, data = plane(-3, seed=0)
     members = [data.origins == 0, data.origins == 1, data.origins >= 0]
     fits = [fit_linear(z[own], data.labels[own], 2, decay=1.0) for own in members]
-    return complete_heads(Linear(np.stack([f.weight for f in fits]), np.stack([f.bias for f in fits])), z, data)
+    return complete_heads(Linear(np.stack([f.weight for f in fits]), np.stack([f.bias for f in fits])), z, data.origins)
 
 
 def accuracy_on_targets(heads, rule):

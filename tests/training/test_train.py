@@ -1,4 +1,3 @@
-import math
 import shutil
 
 import numpy as np
@@ -10,17 +9,15 @@ import acclimate
 from acclimate import AcclimateError
 from acclimate.models.arrays import softmax
 from acclimate.models.bundle import Bundle
-from acclimate.models.encoder import Encoder
 from acclimate.models.files import images_under
 from acclimate.models.heads import Heads
 from acclimate.training.calibration import choose_rule
-from acclimate.training.data import read_folder
 from acclimate.training.evaluation import evaluate
 from acclimate.training.export import check_graph
-from acclimate.training.loop import Network
-from acclimate.training.probe import Linear, fit_linear
+from acclimate.training.listing import list_images
+from acclimate.training.probe import fit_linear
 from acclimate.training.quantise import round_with_feedback
-from tests.helpers import shared
+from tests.helpers import new_encoder, shared
 
 QUICK = {"backbone": "conv4", "image_size": 8, "steps": 5, "batch_size": 8, "device": "cpu"}
 
@@ -31,7 +28,9 @@ def test_training_learns_the_sources_and_reports_the_held_out_domain(bundle, mod
     assert manifest.validation.samples == 160
     assert manifest.validation.accuracy > 0.85
     right = [answer.label == file.parent.name for answer, file in zip(model.predict(shifted), shifted, strict=True)]
-    assert manifest.holdout["turned"].accuracy == pytest.approx(np.mean(right))
+    iid, ood = manifest.validation.accuracy, np.mean(right)
+    expected = pytest.approx((iid, ood, 2 * iid * ood / (iid + ood)))
+    assert (manifest.iid_accuracy, manifest.ood_accuracy, manifest.harmonic_mean) == expected
 
 
 def test_a_held_out_domain_chooses_nothing(digits, tmp_path):
@@ -53,7 +52,7 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
     model = acclimate.train(pacs, tmp_path / "pacs", holdout="photo", freeze_encoder=True, image_size=96, device="cpu")
     bundle = Bundle.read(tmp_path / "pacs")
     assert bundle.manifest.holdout["photo"].accuracy > 0.7
-    pretrained = Encoder.new("resnet18.a1_in1k", None).tensors()
+    pretrained = new_encoder("resnet18.a1_in1k").tensors()
     assert all(np.array_equal(bundle.tensors[f"encoder.{name}"], tensor) for name, tensor in pretrained.items())
 
     loss = bundle.manifest.validation.balanced_accuracy - bundle.manifest.int8_validation.balanced_accuracy
@@ -63,7 +62,9 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
     exact = acclimate.load(tmp_path / "pacs", precision="fp32").predict(photos)
     assert np.mean([a.label == b.label for a, b in zip(exact, model.predict(photos), strict=True)]) > 0.9
 
-    [adapted] = evaluate(bundle, bundle.runtime("cpu"), pacs, ["photo"], ["refit"], ["bursts"], seed=0).results
+    [adapted] = evaluate(
+        bundle, bundle.runtime("cpu"), list_images(pacs), ["photo"], ["refit"], ["bursts"], seed=0
+    ).results
     assert adapted.gain > 0.02
 
 
@@ -71,13 +72,6 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
 def test_training_on_cuda(digits, tmp_path):
     acclimate.train(digits, tmp_path / "cuda", backbone="conv4", image_size=12, steps=150, device="cuda")
     assert Bundle.read(tmp_path / "cuda").manifest.validation.accuracy > 0.8
-
-
-def test_a_domain_s_risk_averages_its_own_head_with_the_pooled_one():
-    # With no weights, the heads give the true class 1/4, 3/4 and, pooled, 1/2.
-    heads = Linear(np.zeros((3, 2, 1), np.float32), np.log([[1, 3], [3, 1], [1, 1]], dtype=np.float32))
-    risks = Network(Encoder.new("conv4", None), heads).risks(torch.ones(2, 5, 1), torch.zeros(2, 5, dtype=torch.long))
-    assert risks.tolist() == pytest.approx([math.log(4 * 2) / 2, math.log(4 / 3 * 2) / 2])
 
 
 def test_heads_on_fixed_features_are_logistic_regression():
@@ -100,7 +94,7 @@ def test_the_temperature_undoes_overconfidence():
 def test_a_graph_that_differs_from_torch_is_refused(bundle):
     pixels = np.random.default_rng(0).integers(0, 256, (3, 12, 12, 3), np.uint8)
     with pytest.raises(AcclimateError, match="differ from torch"):
-        check_graph(bundle.graphs["fp32"], Encoder.new("conv4", (12, 12)), pixels)
+        check_graph(bundle.graphs["fp32"], new_encoder(image_size=12), pixels)
 
 
 def test_rounding_with_feedback_stays_on_the_grid_and_beats_plain_rounding():
@@ -111,10 +105,3 @@ def test_rounding_with_feedback_stays_on_the_grid_and_beats_plain_rounding():
     torch.testing.assert_close(rounded / step, (rounded / step).round(), atol=1e-3, rtol=0)
     torch.testing.assert_close(rounded.abs().amax(1), weight.abs().amax(1))
     assert (inputs @ (rounded - weight).T).norm() < 0.5 * (inputs @ ((weight / step).round() * step - weight).T).norm()
-
-
-def test_the_split_holds_back_a_fifth_of_each_class_of_each_domain(digits):
-    train, validation = read_folder(digits).split(seed=0)
-    assert not set(train.paths) & set(validation.paths)
-    assert np.bincount(validation.origins * 4 + validation.labels).tolist() == [20] * 12
-    assert len(train) == 960

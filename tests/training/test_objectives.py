@@ -1,0 +1,142 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from acclimate.models.adapters import Adapters
+from acclimate.models.encoder import Encoder
+from acclimate.training.batches import Batch
+from acclimate.training.bilevel import Learner, risk_after_virtual_step
+from acclimate.training.network import Network
+from acclimate.training.objectives import Objective, Outputs
+from acclimate.training.probe import Linear
+from acclimate.training.settings import TrainingSettings
+from tests.helpers import new_encoder
+
+
+@pytest.fixture
+def outputs():
+    torch.manual_seed(0)
+    z = torch.randn(3, 6, 4, requires_grad=True)
+    return Outputs(z, torch.randn(1, 3, 6, 2), torch.randint(2, (3, 6)), torch.arange(3))
+
+
+def objective(name, weight=None):
+    return Objective(name, weight, environments=3, classes=2, width=4)
+
+
+def expected_penalties(outputs):
+    z, logits, labels = outputs.z.detach().numpy(), outputs.logits[0], outputs.labels
+    pairs = [(z[0], z[1]), (z[0], z[2]), (z[1], z[2])]
+
+    def kernel(x, y):
+        return sum(np.exp(-(10.0**power) * cdist(x, y, "sqeuclidean")).mean() for power in range(-3, 4))
+
+    def slope(k, half):
+        scale = torch.ones((), requires_grad=True)
+        return torch.autograd.grad(cross_entropy(scale * logits[k, half::2], labels[k, half::2]), scale)[0].item()
+
+    irm, bottleneck = np.mean([slope(k, 0) * slope(k, 1) for k in range(3)]), z.reshape(18, 4).var(0, ddof=1).mean()
+    return {
+        "erm": 0,
+        "vrex": 10 * np.var([cross_entropy(logits[k], labels[k]).item() for k in range(3)]),
+        "irm": 100 * irm,
+        "ib-erm": 100 * bottleneck,
+        "ib-irm": 100 * (irm + bottleneck),
+        "coral": np.mean([((x - y).mean(0) ** 2).mean() + ((np.cov(x.T) - np.cov(y.T)) ** 2).mean() for x, y in pairs]),
+        "mmd": np.mean([kernel(x, x) + kernel(y, y) - 2 * kernel(x, y) for x, y in pairs]),
+    }
+
+
+@pytest.mark.parametrize("name", ["erm", "vrex", "irm", "ib-erm", "ib-irm", "coral", "mmd"])
+def test_each_penalty_is_the_published_one(outputs, name):
+    risk = cross_entropy(outputs.logits.reshape(18, 2), outputs.labels.flatten()).item()
+    assert objective(name)(outputs).item() == pytest.approx(risk + expected_penalties(outputs)[name], rel=1e-4)
+
+
+def test_groupdro_moves_its_weights_toward_the_worst_domain(outputs):
+    dro, risks, q = objective("groupdro", 0.5), outputs.risks().numpy(), np.ones(3)
+    for _ in range(3):
+        q *= np.exp(0.5 * risks)
+        assert dro(outputs).item() == pytest.approx(q @ risks / q.sum())
+        dro.remember(outputs)
+
+
+def test_cdann_weighs_classes_alike_and_reverses_the_encoder_s_gradient(outputs):
+    cdann = objective("cdann")
+    guesses = cdann.adversary.guess(outputs.z + cdann.adversary.classes(outputs.labels))
+    truths = torch.arange(3).repeat(6, 1).T
+    own = sum(cross_entropy(guesses[outputs.labels == c], truths[outputs.labels == c]) for c in range(2)) / 2
+    loss, inputs = cdann(outputs), [outputs.z, cdann.adversary.guess[0].weight]
+    assert loss.item() == pytest.approx((outputs.risks().mean() + own).item())
+    (to_encoder, to_adversary), expected = torch.autograd.grad(loss, inputs), torch.autograd.grad(own, inputs)
+    torch.testing.assert_close((-to_encoder, to_adversary), expected)
+
+
+def small_network(name="vrex", heads=None):
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    encoder = Encoder(layers, new_encoder().preprocessing)
+    heads = heads or Linear(torch.randn(3, 2, 4).numpy(), np.zeros((3, 2), np.float32))
+    adapters = Adapters(encoder, "residual", "matrix", "random", stem=True)
+    return Network(encoder, adapters, heads, np.zeros((2, 2), np.float32), objective(name))
+
+
+def batch(environments=(0, 1)):
+    pixels = torch.randint(256, (4 * len(environments), 2, 2, 3), dtype=torch.uint8)
+    return Batch(pixels, torch.randint(2, (len(environments), 4)), torch.tensor(environments))
+
+
+def test_a_domain_s_risk_averages_its_own_head_with_the_pooled_one():
+    # With no weights, the heads give the true class 1/4, 3/4 and, pooled, 1/2. The third domain has no head.
+    heads = Linear(np.zeros((3, 2, 4), np.float32), np.log([[1, 3], [3, 1], [1, 1]], dtype=np.float32))
+    three = batch((0, 1, 2))
+    risks = small_network(heads=heads)(three._replace(labels=0 * three.labels)).risks()
+    assert risks.tolist() == pytest.approx([math.log(4 * 2) / 2, math.log(4 / 3 * 2) / 2, math.log(2)])
+
+
+@pytest.mark.parametrize("name", ["vrex", "irm"])
+def test_the_second_order_gradient_agrees_with_finite_differences(name):
+    network, rate = small_network(name).double(), 0.05
+    inner, outer, [alpha] = batch(), batch(), network.adapters.parameters()
+
+    def after_a_real_step(change):
+        other = small_network(name).double()
+        next(other.adapters.parameters()).data += change
+        other.objective(other(inner)).backward()
+        torch.optim.SGD(other.model_weights().values(), rate).step()
+        return other(outer).risks().mean().item()
+
+    nudges = 1e-5 * torch.eye(alpha.numel(), dtype=torch.double).view(-1, *alpha.shape)
+    expected = [(after_a_real_step(nudge) - after_a_real_step(-nudge)) / 2e-5 for nudge in nudges]
+    [second] = torch.autograd.grad(risk_after_virtual_step(network, inner, outer, rate), alpha)
+    [first] = torch.autograd.grad(network(outer).risks().mean(), alpha)
+    assert second.flatten().tolist() == pytest.approx(expected, abs=1e-6)
+    assert (second - first).abs().max() > 1e-4
+
+
+@pytest.mark.parametrize(("bilevel", "moved"), [("first-order", False), ("joint", True)])
+def test_only_joint_training_lets_the_objective_move_the_adapters(bilevel, moved):
+    network = small_network()
+    before = {name: weight.clone() for name, weight in network.named_parameters()}
+    learner = Learner(network, TrainingSettings(preset="drm-map", bilevel=bilevel).completed())
+    learner.step(0, [batch()])
+    changed = {name for name, weight in network.named_parameters() if not torch.equal(weight, before[name])}
+    assert changed == set(before if moved else network.model_weights())
+
+
+def test_the_penalty_rises_after_a_tenth_of_the_steps_and_adam_starts_again(outputs):
+    network = small_network()
+    learner = Learner(network, TrainingSettings(preset="drm-map", steps=20).completed())
+    weights = []
+    for step in range(4):
+        learner.step(step, [batch(), batch()])
+        weights.append(
+            ((network.objective(outputs) - outputs.risks().mean()) / outputs.risks().var(correction=0)).item()
+        )
+    assert weights == pytest.approx([1, 1, 10, 10], rel=1e-3)
+    assert learner.optimisers[0].state[network.pooled]["step"] == 2

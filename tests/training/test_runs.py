@@ -1,0 +1,106 @@
+"""Whole runs: every objective, resuming, and several processes."""
+
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import acclimate
+from acclimate import AcclimateError
+from acclimate.models.arrays import unnest
+from acclimate.models.bundle import Bundle
+from acclimate.training.balance import Balance
+from acclimate.training.checkpoints import Checkpoint
+from acclimate.training.listing import list_images
+from acclimate.training.loop import fine_tune
+from acclimate.training.objectives import WEIGHTS
+from acclimate.training.settings import TrainingSettings
+from acclimate.training.split import divide
+from acclimate.training.start import start
+from tests.helpers import new_encoder, run
+
+QUICK = {"backbone": "conv4", "image_size": 8, "batch_size": 12, "device": "cpu"}
+
+
+def options(**settings):
+    return [word for name, value in (QUICK | settings).items() for word in (f"--{name.replace('_', '-')}", str(value))]
+
+
+@pytest.fixture(scope="module")
+def data(digits):
+    whole = divide(list_images(digits), new_encoder(image_size=8).preprocessing, TrainingSettings())
+    return replace(whole, validation=whole.validation.take(slice(None, None, 20)))
+
+
+def trained_weights(data, tmp_path, **settings):
+    first = start(TrainingSettings(steps=3, **QUICK, **settings))
+    balance, checkpoint = (
+        Balance.of(data.train, first.settings.domain_heads),
+        Checkpoint(tmp_path / "a", first.settings, data),
+    )
+    fine_tune(first.encoder, data, balance, first.settings, checkpoint, resume=False)
+    return checkpoint.load()["network"]["encoder.backbone.3.weight"].numpy()
+
+
+@pytest.mark.parametrize("preset", ["erm", "drm-map"])
+def test_every_objective_trains_and_each_differently(data, tmp_path, preset):
+    found = [trained_weights(data, tmp_path, preset=preset, objective=name) for name in WEIGHTS]
+    assert np.isfinite(found).all()
+    assert len({weights.tobytes() for weights in found}) == len(WEIGHTS)
+
+
+def test_every_kind_of_adapter_and_bilevel_training_trains_and_each_differently(data, tmp_path):
+    kinds = [{}, {"adapter": "serial"}, {"adapter_form": "channel"}, {"adapter_start": "eye"}, {"outer_steps": 2}]
+    kinds += [{"bilevel": "second-order"}, {"bilevel": "joint"}]
+    found = [trained_weights(data, tmp_path, preset="map", **kind) for kind in kinds]
+    assert np.isfinite(found).all()
+    assert len({weights.tobytes() for weights in found}) == len(kinds)
+
+
+def test_a_killed_run_resumes_to_the_same_bundle(bundle, digits, tmp_path):
+    out, checkpoint = tmp_path / "resumed", tmp_path / "resumed.checkpoint"
+    settings = {"preset": "drm-map", "objective": "cdann", "steps": 100}
+    command = [sys.executable, "-P", "-m", "acclimate", "train", digits, "--out", out, *options(**settings)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not checkpoint.exists():
+            time.sleep(0.005)
+        process.kill()
+    assert not out.exists()
+    with pytest.raises(AcclimateError, match="Go on with --resume"):
+        acclimate.train(digits, out, **QUICK, **settings)
+    with pytest.raises(AcclimateError, match="differs in: seed"):
+        acclimate.train(digits, out, resume=True, seed=1, **QUICK, **settings)
+
+    resumed = run("train", digits, "--out", out, "--resume", *options(**settings))
+    assert "Resuming after step" in resumed.stderr and "after step 100" not in resumed.stderr
+    assert not checkpoint.exists()
+    whole = acclimate.train(digits, tmp_path / "whole", **QUICK, **settings)
+    assert acclimate.load(out).fingerprint == whole.fingerprint
+
+    # Its adapters have left no trace in what is served.
+    graphs = [onnx.load_from_string(one.graphs["fp32"]).graph for one in (Bundle.read(out), bundle)]
+    assert [node.op_type for node in graphs[0].node] == [node.op_type for node in graphs[1].node]
+
+
+def test_two_processes_train_what_one_does(digits, tmp_path):
+    settings = {"preset": "drm-map", "objective": "coral", "steps": 5}
+    torchrun = [sys.executable, "-P", "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"]
+    torchrun += ["--local-addr", "127.0.0.1"]
+    command = [*torchrun, "-m", "acclimate", "train", digits, "--out", tmp_path / "two", *options(**settings)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=tmp_path)
+    assert result.stdout.count("Fingerprint") == 1, result.stderr
+
+    acclimate.train(digits, tmp_path / "one", **QUICK, **settings)
+    one, two = (unnest("encoder", Bundle.read(tmp_path / name).tensors) for name in ("one", "two"))
+    first, name = new_encoder().tensors(), "backbone.3.weight"
+    assert np.linalg.norm(two[name] - one[name]) < 0.2 * np.linalg.norm(one[name] - first[name])
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_nothing(digits, tmp_path):
+    with pytest.raises(AcclimateError, match=r"not finite .* Lower the learning rate"):
+        acclimate.train(digits, tmp_path / "bundle", learning_rate=1e30, steps=20, **QUICK)
+    assert not list(tmp_path.iterdir())
