@@ -7,6 +7,7 @@ from ..client import Client
 from ..models.errors import AcclimateError, unknown
 from ..models.files import portable
 from ..models.identity import ID_LENGTH, line_of
+from ..training.data import folded
 from ..training.progress import percent
 from ..training.tables import read_table
 from .output import print_table
@@ -50,8 +51,8 @@ def send_labels(file: Path, url: str, stream: str | None) -> None:
 
 def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int, dict[str, str]]:
     """By line number. A row with no label is one that nobody has got to yet, and is passed over."""
-    spellings = Counter(name.casefold() for name in classes)
-    by_spelling = {name.casefold(): name for name in classes if spellings[name.casefold()] == 1}
+    spellings = Counter(folded(name) for name in classes)
+    by_spelling = {folded(name): name for name in classes if spellings[folded(name)] == 1}
     labels: dict[int, dict[str, str]] = {}
     first_lines: dict[object, int] = {}
     for line, row in read_table(file, _COLUMNS, required=[["label"], ["id", "ref"]]):
@@ -62,7 +63,7 @@ def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int,
         if "ref" in row and len(row.get("id", "")) != ID_LENGTH:
             row.pop("id", None)  # a sheet's own row numbers
         given = {"stream": stream} if stream is not None else {}
-        label = labels[line] = given | row | {"true_label": by_spelling.get(truth.casefold(), truth)}
+        label = labels[line] = given | row | {"true_label": by_spelling.get(folded(truth), truth)}
         first = first_lines.setdefault(label.get("id") or (label.get("stream"), portable(label["ref"])), line)
         if labels[first]["true_label"] != label["true_label"]:
             raise AcclimateError(f"{file}, lines {first} and {line}: one image has two different labels. Keep one.")

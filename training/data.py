@@ -70,7 +70,7 @@ def domains_named(names: Sequence[str], entries: Sequence[Entry]) -> set[str]:
 
 
 def one_spelling(kind: str, names: Iterable[str], fixed: Sequence[str] = ()) -> dict[str, str]:
-    """Maps names that differ only in case, spacing or Unicode form to a `fixed` one, or else the commonest."""
+    """Maps names that differ only in case, spacing, Unicode form or a full stop to a `fixed` or the commonest one."""
     counts = Counter(names)
     usual = {folded(name): name for name in [*sorted(counts, key=lambda name: (counts[name], name)), *fixed]}
     spelling = {name: name if name in fixed else usual[folded(name)] for name in counts}
@@ -81,4 +81,4 @@ def one_spelling(kind: str, names: Iterable[str], fixed: Sequence[str] = ()) -> 
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")

@@ -158,7 +158,7 @@ def test_rotated_mnist_shares_the_digits_among_six_angles():
     data = Dataset.of(list_images(Path("rotated-mnist"), shared("mnist")))
     assert data.domains == ["0", "15", "30", "45", "60", "75"]
     assert set(np.bincount(data.origins)) == {11_666, 11_667}
-    ones = [np.mean(data.images[(data.labels == 1) & (data.origins == k)], axis=0) for k in (0, 5)]
+    ones = [np.stack(data.images[(data.labels == 1) & (data.origins == k)]).mean(0) for k in (0, 5)]
     assert [one.sum(0).max() > one.sum(1).max() for one in ones] == [True, False]  # tall, then wide
 
 
