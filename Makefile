@@ -19,7 +19,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf $(TYPED) && mkdir -p $(TYPED)/acclimate
-	cd $(TYPED)/acclimate && ln -s ../../../acclimate/*.py $(addprefix ../../../,cli models service training) .
+	cd $(TYPED)/acclimate && ln -s ../../../acclimate/*.py ../../../acclimate/client $(addprefix ../../../,cli models service training) .
 	cd $(TYPED) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p acclimate
 	cd $(TYPED) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 

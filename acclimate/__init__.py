@@ -3,6 +3,7 @@
 Only the names here are public. Each is imported on first use, so the client needs no torch.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from .local import load, train
     from .models.errors import AcclimateError
     from .models.prediction import Prediction
+
+# ONNX Runtime would otherwise write an identifier to disk, and report its use to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["AcclimateError", "Client", "Prediction", "load", "train"]
 

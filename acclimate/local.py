@@ -45,7 +45,7 @@ class LocalStream:
                 kept.append(pixels)
         answers = self._stream.predict(np.concatenate(features), np.concatenate(kept) if kept else None)
         ids = StreamKey(LOCAL, UNNAMED).new_ids(len(named))
-        return answers.worded(manifest, ids, [ref for _, ref in named], detail)
+        return answers.worded(manifest, ids, [ref for _, ref in named], detail, recorded=False)
 
     def reset(self) -> None:
         """Forgets what was learnt."""

@@ -33,7 +33,7 @@ def orders(case: Case, domain: str, scenario: str, count: int = ORDERS) -> Itera
     """Across domains, the one named is replayed with the held-back images of every source."""
     domains = {domain, *case.bundle.manifest.domains} if scenario in ACROSS_DOMAINS else {domain}
     own = np.concatenate([case.rows(name) for name in sorted(domains)])
-    for seed in range(1 if scenario == "as-is" else count):
+    for seed in range(1 if scenario in ("as-is", "repeated") else count):  # `repeated` holds 20 orders itself
         yield own[SCENARIOS[scenario](case.labels[own], case.origins[own], np.random.default_rng(seed))]
 
 
@@ -43,7 +43,7 @@ def replayed(case: Case, rows: Array, method: str) -> tuple[Array, Array, float]
     if method == "t3a":
         return t3a(case.bundle, z).argmax(1) == labels, case.bundle.judge(z).probabilities.argmax(1) == labels, np.nan
     answers = Stream(case.bundle, STREAMS[method]).predict(z)
-    return answers.adapted_labels == labels, answers.frozen_labels == labels, float(answers.estimates.mean())
+    return answers.adapted_labels == labels, answers.frozen_labels == labels, answers.estimated_accuracy()
 
 
 def outcome(case: Case, domain: str, scenario: str, method: str) -> Array:

@@ -20,7 +20,7 @@ from acclimate.training.export import export_graph
 from acclimate.training.features import features_of, pixel_batches
 from acclimate.training.listing import list_images
 from acclimate.training.mnist import read_mnist, rotated
-from acclimate.training.probe import fit_heads
+from acclimate.training.probe import choose_decay, fit_heads
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import divide
 from acclimate.training.start import start
@@ -80,7 +80,8 @@ def _frozen(work: Path, family: str, folder: Path) -> None:
         division = divide(entries, preprocessing, settings)
         train, validation = division.train, division.validation
         z_train, z_validation = (z[[row_of[path] for path in part.images]] for part in (train, validation))
-        heads = fit_heads(z_train, train, Balance.of(train, domain_heads=True))
+        balance = Balance.of(train, domain_heads=True)
+        heads = fit_heads(z_train, train, balance, choose_decay(z_train, train, balance, z_validation, validation))
         bundle = assemble(encoder, graph, heads, z_train, train, z_validation, validation, settings)
         bundle.write(work / family / target, overwrite=True)
         _keep(work / family / target, bundle, data, z, validation)

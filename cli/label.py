@@ -22,8 +22,8 @@ _COLUMNS = {
 _FAULTS_SHOWN = 10
 
 
-def send_labels(file: Path, url: str, stream: str | None) -> None:
-    with Client(url) as client:
+def send_labels(file: Path, url: str, api_key: str | None, stream: str | None) -> None:
+    with Client(url, api_key=api_key) as client:
         classes = client.model()["classes"]
         labels = read_labels(file, stream, classes)
         statuses = dict(zip(labels, client.label(labels.values()), strict=True))

@@ -1,5 +1,6 @@
 """A server in a process of its own, for the demo, the tests and the benchmarks."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -12,15 +13,15 @@ from ..models.errors import AcclimateError
 
 
 @contextmanager
-def running_server(bundle: Path, store: Path, *options: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+def running_server(bundle: Path, store: Path | str, *options: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
     """Yields its URL, on a free port of this machine, and its process."""
     command = [sys.executable, "-P", "-m", "acclimate", "serve", str(bundle), "--host", "127.0.0.1", "--port", "0"]
-    command += ["--store", f"sqlite:///{store}", *options]
+    command += ["--store", f"sqlite:///{store}" if isinstance(store, Path) else store, *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None
         said = []
         for line in process.stderr:
-            if line.startswith("Serving "):
+            if serving := re.search(r"Serving .* at (http://[\w.:]+)", line):
                 break
             said.append(line)
         else:
@@ -28,7 +29,7 @@ def running_server(bundle: Path, store: Path, *options: str) -> Iterator[tuple[s
         relay = threading.Thread(target=copyfileobj, args=(process.stderr, sys.stderr, 1), daemon=True)
         relay.start()
         try:
-            yield line.split()[-1], process
+            yield serving[1], process
         finally:
             process.terminate()
             relay.join()

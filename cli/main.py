@@ -1,6 +1,5 @@
 """The `acclimate` command. Each command imports what it needs, so that `--help` is quick."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from ..models.errors import AcclimateError
+from ..models.options import Options
 
 app = typer.Typer(
     help="Train an image classifier on a few sites, and serve it so that it adapts to new ones.",
@@ -28,14 +28,16 @@ Data = Annotated[
 ]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Go on without images that cannot be read.")]
 Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, for a built-in set. Default: download.")]
+ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32 or int8.")]
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    """Defaults have one home, in the settings classes."""
-    return {name: value for name, value in options.items() if value is not None}
+def _given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
+    """Those of the settings that were given. Defaults have one home, in the settings classes."""
+    own = {name: value for name, value in context.params.items() if name in settings.model_fields}
+    return {name: value for name, value in own.items() if value not in (None, (), []) and value is not False}
 
 
 @app.command()
@@ -90,9 +92,7 @@ def train(
     """Train on labelled images from one or more domains, and export a bundle."""
     from ..training.settings import TrainingSettings, read_config
 
-    given = {name: value for name, value in context.params.items() if name in TrainingSettings.model_fields}
-    given = {name: value for name, value in given.items() if value not in (None, ()) and value is not False}
-    settings = TrainingSettings.parse((read_config(config) if config else {}) | given)
+    settings = TrainingSettings.parse((read_config(config) if config else {}) | _given(context, TrainingSettings))
 
     from ..training.progress import FIRST_PROCESS
     from ..training.train import train_bundle
@@ -119,6 +119,9 @@ def evaluate(
             "Default: as-is and shuffled."
         ),
     ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A stream's setting, such as guards=false.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Of the images' order.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -129,6 +132,7 @@ def evaluate(
 ) -> None:
     """Replay labelled images through streams, to see what adapting would do."""
     from ..models.bundle import Bundle
+    from ..models.stream_settings import StreamSettings
     from ..training.evaluation import evaluate
     from ..training.listing import list_images
     from ..training.mnist import COLOUR_AGREEMENT
@@ -137,13 +141,17 @@ def evaluate(
 
     if report:
         check_report_path(report)
+    chosen = StreamSettings.parse(dict(setting.partition("=")[::2] for setting in settings or []))
+    if "method" in chosen.model_fields_set:
+        raise AcclimateError("Choose methods with --method.")
     opened = Bundle.read(bundle)
     runtime = opened.runtime(device, precision)
-    trained = opened.manifest.training  # a built-in set is made as it was for training
-    entries = list_images(data, mnist or trained.get("mnist"), trained.get("colour_agreement", COLOUR_AGREEMENT))
-    evaluation = evaluate(opened, runtime, entries, domain or [], method or [], scenario or [], seed, skip_unreadable)
+    entries = list_images(data, mnist, opened.manifest.training.get("colour_agreement", COLOUR_AGREEMENT))
+    evaluation = evaluate(
+        opened, runtime, entries, domain or [], method or [], scenario or [], seed, skip_unreadable, chosen
+    )
     if as_json:
-        print(json.dumps({"results": [result.model_dump() for result in evaluation.results]}))
+        print(evaluation.model_dump_json())
     else:
         print_table(*results_table(evaluation.results))
     if report:
@@ -163,33 +171,35 @@ def inspect(bundle: BundlePath, as_json: AsJson = False) -> None:
         print_manifest(manifest)
 
 
-@app.command()
+@app.command(context_settings={"auto_envvar_prefix": "ACCLIMATE"})
 def serve(
+    context: typer.Context,
     bundle: Annotated[Path, Argument(envvar="ACCLIMATE_BUNDLE", help="The folder that `train` wrote.")],
-    host: Annotated[str | None, Option(envvar="ACCLIMATE_HOST", help="Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, Option(envvar="ACCLIMATE_PORT", help="Default: 8000. 0 takes a free one.")] = None,
-    store: Annotated[
-        str | None, Option(envvar="ACCLIMATE_STORE", metavar="URL", help="Default: sqlite:///acclimate.db.")
-    ] = None,
-    method: Annotated[str | None, Option(envvar="ACCLIMATE_METHOD", help="How new streams learn.")] = None,
+    host: Annotated[str | None, Option(help="Default: 127.0.0.1. Another needs --api-keys or --no-auth.")] = None,
+    port: Annotated[int | None, Option(help="Default: 8000. 0 takes a free one.")] = None,
+    api_keys: Annotated[Path | None, Option(metavar="FILE.toml", help="Its [clients] and [operators].")] = None,
+    no_auth: Annotated[bool, Option("--no-auth", help="Let in anyone who reaches the port.")] = False,
+    method: Annotated[str | None, Option(help="How new streams learn. Default: refit.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    stream_memory: Annotated[
-        float | None,
-        Option(envvar="ACCLIMATE_STREAM_MEMORY", metavar="MB", help="For streams in memory. Default: 512."),
+    store: Annotated[
+        str | None, Option(metavar="URL|none", help="SQLite or PostgreSQL. Default: sqlite:///acclimate.db.")
     ] = None,
-    max_retrain_all: Annotated[
-        int | None, Option(envvar="ACCLIMATE_MAX_RETRAIN_ALL", help="The most retrain-all streams. Default: 2.")
-    ] = None,
+    retention_days: Annotated[float | None, Option(help="Of stored predictions. Default: 30.")] = None,
+    retention_gb: Annotated[float | None, Option(help="Of stored predictions. Default: 5.")] = None,
+    stream_memory: Annotated[float | None, Option(metavar="MB", help="For streams in memory. Default: 512.")] = None,
+    request_memory: Annotated[float | None, Option(metavar="MB", help="For requests in flight. Default: 1024.")] = None,
+    max_streams: Annotated[int | None, Option(help="Of one owner. Default: 100000.")] = None,
+    max_sockets: Annotated[int | None, Option(help="Default: 512.")] = None,
+    max_retrain_all: Annotated[int | None, Option(help="The most retrain-all streams. Default: 2.")] = None,
+    log_format: Annotated[str | None, Option(help="text (default) or json.")] = None,
+    log_requests: Annotated[bool, Option("--log-requests", help="Log every request.")] = False,
 ) -> None:
-    """Serve a bundle over HTTP."""
+    """Serve a bundle over HTTP. Each option is also a variable, such as ACCLIMATE_PORT."""
     from ..service.server import serve
     from ..service.settings import ServerSettings
 
-    options = _given(
-        host=host, port=port, store=store, method=method, stream_memory=stream_memory, max_retrain_all=max_retrain_all
-    )
-    serve(ServerSettings.parse({"bundle": bundle, "device": device, "precision": precision, **options}))
+    serve(ServerSettings.parse(_given(context, ServerSettings)))
 
 
 @app.command()
@@ -198,12 +208,13 @@ def predict(
     bundle: Annotated[Path | None, Option(help="Predict here, with this bundle.")] = None,
     url: Annotated[str | None, Option(help="Predict on this server.")] = None,
     stream: Annotated[str | None, Option(metavar="NAME", help="Adapt, as this stream.")] = None,
+    api_key: ApiKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict images in sorted order, each with its relative path as its ref."""
     from .predict import predict_files
 
-    predict_files(paths, bundle, url, stream, as_json)
+    predict_files(paths, bundle, url, api_key, stream, as_json)
 
 
 @app.command()
@@ -211,11 +222,12 @@ def label(
     file: Annotated[Path, Argument(metavar="FILE.csv", help="With the columns label, and id or ref.")],
     url: Annotated[str, Option(help="The server that made the predictions.")],
     stream: Annotated[str | None, Option(metavar="NAME", help="The stream that the refs belong to.")] = None,
+    api_key: ApiKey = None,
 ) -> None:
     """Give earlier predictions their true classes, and show the measured accuracy."""
     from .label import send_labels
 
-    send_labels(file, url, stream)
+    send_labels(file, url, api_key, stream)
 
 
 def main() -> None:

@@ -11,14 +11,17 @@ from ..models.files import images_under, portable
 _AT_ONCE = 32
 
 
-def predict_files(paths: list[Path], bundle: Path | None, url: str | None, stream: str | None, as_json: bool) -> None:
+def predict_files(
+    paths: list[Path], bundle: Path | None, url: str | None, api_key: str | None, stream: str | None, as_json: bool
+) -> None:
     files = files_by_ref(paths)
-    predictor = _predictor(bundle, url, stream)
+    predictor = _predictor(bundle, url, api_key, stream)
     refs, width = list(files), max(len(ref) for ref in files)
     for start in range(0, len(refs), _AT_ONCE):
         part = refs[start : start + _AT_ONCE]
         for answer in predictor.predict([files[ref] for ref in part], refs=part):
             changed = f"  (frozen: {answer.frozen_label})" if answer.label != answer.frozen_label else ""
+            changed += "  (not recorded: the store is failing)" if url and not answer.recorded else ""
             line = f"{answer.ref:<{width}}  {answer.confidence:6.1%}  {answer.label}{changed}"
             print(answer.model_dump_json() if as_json else line, flush=True)
 
@@ -38,9 +41,10 @@ def files_by_ref(paths: list[Path]) -> dict[str, Path]:
     return dict(zip(map(portable, names), files, strict=True))
 
 
-def _predictor(bundle: Path | None, url: str | None, stream: str | None) -> Any:
+def _predictor(bundle: Path | None, url: str | None, api_key: str | None, stream: str | None) -> Any:
     if url is not None and bundle is None:
-        return Client(url) if stream is None else Client(url).stream(stream)
+        client = Client(url, api_key=api_key)
+        return client if stream is None else client.stream(stream)
     if bundle is not None and url is None:
         from ..local import load
 

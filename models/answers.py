@@ -18,14 +18,17 @@ class Answers(Rows):
     adapted: Array  # [N]: whether that came from learning
     adapted_labels: Array  # [N]: the method's answer, told or not
     frozen_labels: Array  # [N]
-    estimates: Array  # [N]: a guess, with no label, at the chance that the method's answer is right
+    estimates: Array  # [N, 2]: two guesses, with no label, at whether the method's answer is right
     head_labels: Array  # [N, H]
     head_entropies: Array  # [N, H]
     scores: Array  # [N, H]
     weights: Array  # [N, H]
 
+    def estimated_accuracy(self) -> float:
+        return float(self.estimates.mean(0).min())
+
     def worded(
-        self, manifest: Manifest, ids: Sequence[str], refs: Sequence[str | None], detail: Detail
+        self, manifest: Manifest, ids: Sequence[str], refs: Sequence[str | None], detail: Detail, recorded: bool
     ) -> list[Prediction]:
         classes = manifest.classes
         entropies = entropy(self.probabilities).tolist()
@@ -39,6 +42,7 @@ class Answers(Rows):
                 probabilities=chances,
                 frozen_label=classes[self.frozen_labels[i]],
                 adapted=bool(self.adapted[i]),
+                recorded=recorded,
                 heads=self._opinions(i, manifest) if detail.explain else None,
             )
             for i, chances in enumerate(self.likeliest(classes, detail.top_k))

@@ -18,6 +18,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> AcclimateError:
     message = f"Unknown {kind} {name!r}."
     if close := get_close_matches(name.lower(), choices, n=1):
         message += f" Did you mean {close[0]!r}?"
-    if len(choices) <= 20:
+    if len(choices) <= (20 if close else 40):
         message += f" Choose from: {', '.join(choices)}."
     return AcclimateError(message)

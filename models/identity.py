@@ -13,6 +13,8 @@ ID_LENGTH = 32
 LOCAL = "local"
 UNNAMED = ""
 """Predictions outside any stream are kept as a frozen stream with this name, which no client can choose."""
+SEQUENCE = "sequence/"
+"""Starts the name of a `/v2` sequence's stream. No client can choose that either."""
 
 _LINE_DIGITS = 8
 
@@ -33,14 +35,30 @@ class StreamKey:
         return [f"{self.line}{now:011x}{secrets.randbits(52):013x}" for _ in range(count)]
 
 
+@dataclass(frozen=True)
+class Reach:
+    """Whose streams a request is about."""
+
+    owner: str = LOCAL  # of those that it names
+    everyone: bool = True  # whether lists and ids lead to other owners' too
+    operator: bool = True
+
+    @property
+    def only(self) -> str | None:
+        return None if self.everyone else self.owner
+
+    def key(self, name: str) -> StreamKey:
+        return StreamKey(self.owner, name)
+
+
 def line_of(prediction_id: str) -> str:
     return prediction_id[:_LINE_DIGITS]
 
 
-def checked_name(name: str) -> str:
+def checked_name(name: str, of: str = "a stream") -> str:
     """A stream's name must survive as one segment of a URL."""
     if not 0 < len(name) <= MAX_NAME or not name.isprintable() or "/" in name or name in (".", ".."):
         raise AcclimateError(
-            f"{name[:MAX_NAME]!r} cannot name a stream. Use 1 to {MAX_NAME} printable characters, with no '/'."
+            f"{name[:MAX_NAME]!r} cannot name {of}. Use 1 to {MAX_NAME} printable characters, with no '/'."
         )
     return name

@@ -1,32 +1,28 @@
 """From what a user holds to the pixels that the encoder takes. Training and serving share it."""
 
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pi_heif import register_heif_opener
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 from pydantic import Field
 
 from .arrays import Array
+from .decoding import Undecoded, opened, upright_rgb
 from .errors import AcclimateError
 from .options import Options
 
 ImageSource = str | PathLike[str] | bytes | Image.Image | Array
 Images = ImageSource | Iterable[ImageSource]
+Room = Callable[[int], AbstractContextManager[object]]
 Side = Annotated[int, Field(ge=8, le=2048)]
 Resize = Literal["stretch", "crop"]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Interpolation = Literal["bilinear", "bicubic"]
-
-# Pillow knows many more, some through outside programs. None of those may see a client's bytes.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
-MAX_PIXELS = 80_000_000
-
-register_heif_opener()
 
 
 class Preprocessing(Options):
@@ -40,12 +36,22 @@ class Preprocessing(Options):
     """`stretch` takes the whole image. `crop` keeps its shape, and takes `crop_fraction` of its middle."""
     crop_fraction: Fraction = 0.875
     interpolation: Interpolation = "bilinear"
+    white_level: float | None = None
+    """The value of white in a 16-bit grey image, or a float one."""
     jpeg_oversampling: int = 2
     """A large JPEG is decoded at a reduced size, no smaller than this many times the input's. 0: never."""
 
-    def pixels(self, source: ImageSource, name: str = "") -> Array:
-        """uint8 [height, width, 3]."""
-        return np.asarray(self.resized(self.open(source, name)))
+    def pixels(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
+        """uint8 [height, width, 3]. `room` is entered with the number of pixels, before any is decoded."""
+        with _naming_faults(source, name):
+            image = self._read(source)
+        with room(image.pixels), _naming_faults(source, name):
+            return np.asarray(self.resized(image.decode()))
+
+    def open(self, source: ImageSource) -> Image.Image:
+        """The upright RGB picture."""
+        with _naming_faults(source, ""):
+            return self._read(source).decode()
 
     def resized(self, image: Image.Image) -> Image.Image:
         box = self._middle(*image.size) if self.resize == "crop" else None
@@ -60,28 +66,12 @@ class Preprocessing(Options):
         right, bottom = left + self.width, top + self.height
         return left * width / across, top * height / down, right * width / across, bottom * height / down
 
-    def open(self, source: ImageSource, name: str = "") -> Image.Image:
-        """The upright RGB picture. `name` is what an error calls it, if not its path."""
-        try:
-            return upright_rgb(self._read(source))
-        except UnidentifiedImageError:
-            cause = f"it is not one of {', '.join(FORMATS)}"
-        except Exception as error:  # decoders raise nearly anything on damaged input
-            cause = getattr(error, "strerror", None) or str(error)
-        raise AcclimateError(f"Cannot read {name or source!s}: {cause}. Replace or remove it.", "bad_image")
-
-    def _read(self, source: ImageSource) -> Image.Image:
-        if isinstance(source, Image.Image):
-            return source
-        if isinstance(source, np.ndarray):
-            return from_array(source)
+    def _read(self, source: ImageSource) -> Undecoded:
+        if isinstance(source, Image.Image | np.ndarray):
+            image = source if isinstance(source, Image.Image) else from_array(source)
+            return Undecoded(image.width * image.height, partial(upright_rgb, image, self.white_level))
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-        if side := self.jpeg_oversampling * max(self.height, self.width):
-            image.draft("RGB", (side, side))
-        return image
+        return opened(data, self.jpeg_oversampling * max(self.height, self.width), self.white_level)
 
 
 def from_array(array: Array) -> Image.Image:
@@ -101,10 +91,14 @@ def with_refs(images: Images, refs: Sequence[str | None] | None) -> list[tuple[I
     else:
         sources = [images] if isinstance(images, str | PathLike | bytes | Image.Image) else list(images)
     if refs is None:
-        refs = [fspath(source) if isinstance(source, str | PathLike) else None for source in sources]
+        refs = [default_ref(source) for source in sources]
     if len(refs) != len(sources):
         raise AcclimateError(f"There are {len(sources)} images and {len(refs)} refs. Give each image one ref.")
     return list(zip(sources, refs, strict=True))
+
+
+def default_ref(source: ImageSource) -> str | None:
+    return fspath(source) if isinstance(source, str | PathLike) else None
 
 
 def image_name(index: int, ref: str | None) -> str:
@@ -112,13 +106,10 @@ def image_name(index: int, ref: str | None) -> str:
     return f"image {index} ({ref})" if ref else f"image {index}"
 
 
-def upright_rgb(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    # Pillow's own conversion clips deep images instead of scaling them.
-    if image.mode.startswith("I") or image.mode == "F":
-        white = 1 if image.mode == "F" else 65535
-        grey = np.nan_to_num(np.asarray(image) / white).clip(0, 1)
-        image = Image.fromarray(np.rint(255 * grey).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+@contextmanager
+def _naming_faults(source: ImageSource, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # decoders raise nearly anything on damaged input
+        cause = getattr(error, "strerror", None) or str(error)
+        raise AcclimateError(f"Cannot read {name or source!s}: {cause}. Replace or remove it.", "bad_image") from None

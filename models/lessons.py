@@ -12,6 +12,7 @@ MAX_LESSONS = 256
 MAX_OUTCOMES = 2048
 # In standard errors. It is high because the test is made again at every label.
 BEYOND_CHANCE = 3.0
+LEAST_CLASS = 20  # labels: a class with fewer counts for less, or one image could drown all the evidence
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,14 @@ class Outcomes(Labelled):
     adapted: Array  # [N]
     frozen: Array  # [N]
 
+    def balanced_accuracies(self) -> dict[str, float]:
+        sizes = np.bincount(self.labels)
+        shares = 1 / sizes[self.labels] / np.count_nonzero(sizes)
+        answers = {"current_balanced_accuracy": self.adapted, "current_frozen_balanced_accuracy": self.frozen}
+        return {name: min(1.0, float(shares @ (own == self.labels))) for name, own in answers.items() if len(own)}
+
     def advantage(self) -> float:
         """Balanced accuracy, adapted less frozen, in standard errors of a paired test."""
         wins = (self.adapted == self.labels).astype(float) - (self.frozen == self.labels)
-        wins /= np.bincount(self.labels)[self.labels]
+        wins /= np.maximum(np.bincount(self.labels), LEAST_CLASS)[self.labels]
         return float(wins.sum() / np.sqrt(np.square(wins).sum())) if wins.any() else 0.0

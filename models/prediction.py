@@ -23,6 +23,8 @@ class Prediction(BaseModel):
     probabilities: dict[str, float]
     frozen_label: str
     adapted: bool
+    recorded: bool
+    """Whether a server's store has it, so that it can be labelled."""
     heads: list[HeadOpinion] | None = Field(default=None, exclude_if=lambda heads: heads is None)
 
 

@@ -34,7 +34,10 @@ class Label(Options):
 
 
 class PastPrediction(Prediction):
+    owner: str
     stream: str | None
+    adapted_label: str
+    """The method's answer, even where the frozen one was given."""
     model: str
     time: datetime
     true_label: str | None
@@ -45,4 +48,6 @@ class StreamReport(Measures, Vitals, StreamSettings):
 
     model_config = ConfigDict(extra="ignore")
 
+    owner: str
     name: str
+    locked: bool

@@ -34,7 +34,7 @@ class Stream:
         self._fresh_from = self._images
         self._updates = 0
         self._fallen_back = False
-        self._lessons = Lessons(none, none, np.zeros((0, width), np.float16))
+        self._lessons = self._deferred = Lessons(none, none, np.zeros((0, width), np.float16))
         self._outcomes = Outcomes(none, none, none, none)
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
@@ -48,6 +48,9 @@ class Stream:
         if settings.method != earlier.method:
             self.reset()
         elif self._method:
+            if settings.mode != "pinned":
+                self._lessons = self._lessons.updated(self._deferred, MAX_LESSONS)
+                self._deferred = self._deferred.take(slice(0))
             self._method.update(settings, self._lessons)
 
     def predict(self, features: Array, pixels: Array | None = None, rule: RuleChange | None = None) -> Answers:
@@ -74,9 +77,12 @@ class Stream:
         self._outcomes = self._outcomes.updated(outcomes, MAX_OUTCOMES)
         # Once fallen back, it must draw level before it answers again.
         self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
-        if not self._method or self.settings.mode == "pinned":
-            return np.zeros_like(current)
         new = Lessons(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
+        if not self._method or self.settings.mode == "pinned":
+            # It learns nothing now, but must not go back to a label that has been corrected.
+            corrections = new.take(np.isin(new.positions, self._lessons.positions))
+            self._deferred = self._deferred.updated(corrections, MAX_LESSONS)
+            return np.zeros_like(current)
         self._lessons = self._lessons.updated(new, MAX_LESSONS)
         self._method.update(self.settings, self._lessons)
         return current
@@ -103,15 +109,16 @@ class Stream:
         frozen = question.frozen
         told = frozen if self.settings.mode == "shadow" or self._fallen_back else verdict
         labels, frozen_labels = verdict.probabilities.argmax(1), frozen.probabilities.argmax(1)
+        vouched = frozen.probabilities[np.arange(len(labels)), labels] >= self.bundle.sources.confidence_threshold
         if self.settings.method == "refit":
-            estimates = verdict.probabilities.max(1)
-        else:  # self-training inflates its own confidence, so the frozen model vouches
-            vouched = frozen.probabilities[np.arange(len(labels)), labels]
-            estimates = (vouched >= self.bundle.sources.confidence_threshold).astype(np.float32)
+            # Its confidence, but no more than if the frozen model's estimate held and every change were right.
+            estimates = np.stack([verdict.probabilities.max(1), vouched | (labels != frozen_labels)], axis=1)
+        else:  # self-training inflates its own confidence, so only the frozen model vouches
+            estimates = np.stack([vouched, vouched], axis=1).astype(np.float32)
         self._recent.add(
             entropy=entropy(told.probabilities),
             head_weights=told.weights,
-            estimated_accuracy=estimates,
+            estimates=estimates,
             disagreement=labels != frozen_labels,
             projected=question.projected,
             frozen=frozen.probabilities,
@@ -143,11 +150,21 @@ class Stream:
 
     def vitals(self) -> Vitals:
         counts = {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
-        return Vitals.model_validate(counts | self._recent.signs(self.bundle.sources))
+        return Vitals.model_validate(
+            counts | self._recent.signs(self.bundle.sources) | self._outcomes.balanced_accuracies()
+        )
 
     @property
     def nbytes(self) -> int:
-        parts = [self._lessons, self._outcomes, self._scores, self._pending, self._method, *self._recent.sums.values()]
+        parts = [
+            self._lessons,
+            self._deferred,
+            self._outcomes,
+            self._scores,
+            self._pending,
+            self._method,
+            *self._recent.sums.values(),
+        ]
         return sum(part.nbytes for part in parts if part is not None)
 
     def state(self) -> Tensors:
@@ -157,6 +174,7 @@ class Stream:
             "counts": np.array([self._images, self._fresh_from, self._updates, self._fallen_back]),
             "scores": self._scores,
             **nest("lessons", self._lessons.columns()),
+            **nest("deferred", self._deferred.columns()),
             **nest("outcomes", self._outcomes.columns()),
             **nest("pending", pending),
             **nest("recent", self._recent.sums),
@@ -169,6 +187,7 @@ class Stream:
         self._fallen_back = bool(fallen_back)
         self._scores = state["scores"]
         self._lessons = Lessons(**unnest("lessons", state))
+        self._deferred = Lessons(**unnest("deferred", state))
         self._outcomes = Outcomes(**unnest("outcomes", state))
         self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
         self._recent = Recent(unnest("recent", state))

@@ -1,4 +1,4 @@
-"""What can be said of a stream with no labels."""
+"""How a stream is doing now, mostly with no labels."""
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,6 +18,9 @@ class Vitals(BaseModel):
     shift: float | None = None
     estimated_accuracy: float | None = None
     disagreement: float | None = None
+    current_balanced_accuracy: float | None = None
+    """On the labels that the fallback weighs: the latest, since the last reset or change of method or bundle."""
+    current_frozen_balanced_accuracy: float | None = None
 
 
 class Recent:
@@ -39,4 +42,5 @@ class Recent:
         squared_shares = count * (2 - count * (1 - KEEP)) / (1 + KEEP)
         projected, frozen = (self.sums[name].astype(np.float32) for name in ("projected", "frozen"))
         means = {name: (total / count).tolist() for name, total in self.sums.items() if name in Vitals.model_fields}
+        means["estimated_accuracy"] = float(self.sums["estimates"].min() / count)
         return means | {"shift": sources.shift_score(projected, frozen, squared_shares)}

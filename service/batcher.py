@@ -21,8 +21,8 @@ class Batcher:
         self._runtime = runtime
         self._on_batch = on_batch
         self._waiting: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="encoder", daemon=True)
-        self._thread.start()
+        self.thread = threading.Thread(target=self._work, name="encoder", daemon=True)
+        self.thread.start()
 
     async def encode(self, pixels: list[Array]) -> Array:
         """Rounded features [N, D]."""
@@ -37,7 +37,7 @@ class Batcher:
 
     def close(self) -> None:
         self._waiting.put(None)
-        self._thread.join()
+        self.thread.join()
 
     def _work(self) -> None:
         batch: list[_Waiting] = []

@@ -2,29 +2,33 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..models.bundle import Bundle
-from ..models.identity import UNNAMED, StreamKey, line_of
-from ..models.prediction import Detail, FrozenQuery, Prediction
+from ..models.errors import AcclimateError
+from ..models.identity import UNNAMED, Reach, StreamKey, line_of
+from ..models.prediction import Prediction
 from ..models.reports import Label, LabelStatus, PastPrediction, StreamReport
-from ..models.runtime import cores
 from ..models.stream_settings import StreamSettings
-from .batcher import Batcher
+from .budget import Budget, Lease
+from .encoding import Encoding
 from .lines import Lines
 from .metrics import Metrics
-from .session import Session
+from .retention import Retention
+from .session import FROZEN, Session, earlier_answers, unrecorded_answers
 from .sessions import Sessions
 from .settings import ServerSettings
 from .store import predictions, streams
-from .store.writer import Store
-from .uploads import Encoded, Upload
+from .store.writer import Store, committed
+from .uploads import Ask, Encoded
+
+T = TypeVar("T")
+_Answered = tuple[list[Prediction], Future[None] | None]  # with the commit to wait for, if any
 
 
 class Engine:
@@ -35,62 +39,74 @@ class Engine:
         manifest = self.bundle.manifest
         self.model = manifest.fingerprint
         self.runtime = self.bundle.runtime(settings.device, settings.precision)
-        self.runtime(np.zeros((1, manifest.preprocessing.height, manifest.preprocessing.width, 3), np.uint8))
         threadpool_limits(1, "blas")  # the cores are the encoder's
         self._defaults = StreamSettings(method=settings.method)
+        self._budget = Budget(int(settings.request_memory * 1e6))
 
         self._store = Store(settings.store)
         register = partial(predictions.register_bundle, model=self.model, classes=manifest.classes)
         self._classes_of = self._store.submit(register, awaited=True).result()
-        self._decoders = ThreadPoolExecutor(cores(), "decoder")
         self._lines = Lines()
         self._sessions = Sessions(self.bundle, self._store, self._lines, settings)
-        self.metrics = Metrics(manifest)
-        self._batcher = Batcher(self.runtime, self.metrics.batch_size.observe)
+        self._retention = Retention(settings, self.model, self._store, self._sessions, self._lines)
+        self.metrics = Metrics(manifest, self._store)
+        self._encoding = Encoding(self.runtime, manifest.preprocessing, self.metrics.batch_size.observe)
 
-    async def close(self) -> None:
+    async def __aenter__(self) -> "Engine":
+        self._sweeper = asyncio.create_task(self._retention.run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._sweeper.cancel()
         await self._lines.drain()
-        self._sessions.save_all()
-        self._batcher.close()
+        await self._sessions.save_all()
+        self._encoding.close()
         self._store.close()
+
+    def dead_workers(self) -> list[str]:
+        threads = (self._encoding.batcher.thread, self._store.thread)
+        return [thread.name for thread in threads if not thread.is_alive()] + ["retention"] * self._sweeper.done()
+
+    def lease(self) -> Lease:
+        return Lease(self._budget)
 
     async def exposition(self) -> bytes:
         return await asyncio.to_thread(self.metrics.exposition, self._sessions.most_recent_first())
 
-    async def predict(self, owner: str, uploads: Sequence[Upload], query: FrozenQuery) -> list[Prediction]:
-        """With the frozen model. Order does not matter here, so no request waits for another's images."""
-        answer = partial(Session.predict, images=await self._encode(uploads), detail=query, rule=query)
-        key = StreamKey(owner, UNNAMED)
-        frozen = StreamSettings(method="frozen")
-        return await self._lines.join(key.line, lambda: self._sessions.apply(key, answer, frozen, durable=False))
+    async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
+        """In a stream or, under the name `UNNAMED`, with the frozen model."""
+        return await self._predict(key, ask, partial(self._answer, key, create=self._defaults))
 
-    async def predict_in_stream(self, key: StreamKey, uploads: Sequence[Upload], detail: Detail) -> list[Prediction]:
-        encoding = asyncio.create_task(self._encode(uploads))  # while it waits for its turn
+    async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
+        """In a stream that lives from its first request to its last."""
 
-        async def in_turn() -> list[Prediction]:
-            answer = partial(Session.predict, images=await encoding, detail=detail, rule=None)
-            return await self._sessions.apply(key, answer, self._defaults, durable=False)
+        async def answer(images: Encoded) -> _Answered:
+            if first and await self._store.run(streams.exists, key):
+                await self._sessions.erase(key)
+            answered = await self._answer(key, images, self._defaults if first else None)
+            if last:
+                await self._sessions.erase(key)
+            return answered
 
-        return await self._lines.join(key.line, in_turn)
+        return await self._predict(key, ask, answer)
 
-    async def label(self, owner: str, labels: Sequence[Label]) -> list[LabelStatus]:
+    async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]:
         by_line = defaultdict(list)
         for i, label in enumerate(labels):
-            by_line[StreamKey(owner, label.stream or UNNAMED).line if label.id is None else line_of(label.id)].append(i)
+            by_line[reach.key(label.stream or UNNAMED).line if label.id is None else line_of(label.id)].append(i)
         statuses: list[LabelStatus] = ["unknown_prediction"] * len(labels)
 
         async def in_turn(indices: list[int]) -> None:
-            rows = await self._store.run(predictions.named_by, owner, [labels[i] for i in indices])
-            by_stream: dict[str, dict[int, tuple[Any, str]]] = defaultdict(dict)
+            rows = await self._store.run(predictions.named_by, reach, [labels[i] for i in indices])
+            by_stream: dict[StreamKey, dict[int, tuple[Any, str]]] = defaultdict(dict)
             for i, row in zip(indices, rows, strict=True):
-                if row and labels[i].true_label in self._classes_of[row.model]:
-                    by_stream[row.name][i] = row, labels[i].true_label
+                if row and labels[i].true_label in self._classes_of.get(row.model, ()):
+                    by_stream[StreamKey(row.owner, row.name)][i] = row, labels[i].true_label
                 elif row:
                     statuses[i] = "unknown_class"
-            for name, found in by_stream.items():
+            for key, found in by_stream.items():
                 count = partial(Session.label, labelled=list(found.values()))
-                results = await self._sessions.apply(StreamKey(owner, name), count, create=None, durable=True)
-                for i, status in zip(found, results, strict=True):
+                for i, status in zip(found, await self._sessions.change(key, count, create=None), strict=True):
                     statuses[i] = status
 
         await asyncio.gather(*(self._lines.join(line, partial(in_turn, own)) for line, own in by_line.items()))
@@ -98,46 +114,76 @@ class Engine:
             self.metrics.labels.labels(status).inc()
         return statuses
 
-    async def configure(self, key: StreamKey, changes: dict[str, Any]) -> StreamReport:
-        async def in_turn() -> StreamReport:
+    async def configure(self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None) -> StreamReport:
+        async def change(key: StreamKey) -> StreamReport:
             if_new = StreamSettings.parse(self._defaults.model_dump() | changes)
             if "method" in changes and if_new.private_encoder:
                 self._sessions.private_encoders.grant(key)
-            return await self._change(key, partial(Session.configure, changes=changes), if_new)
+            await self._sessions.change(key, partial(Session.configure, changes=changes, locked=locked), if_new)
+            return await self._store.run(streams.describe, key, self.model)
 
-        return await self._lines.join(key.line, in_turn)
+        return await self._unless_locked(reach, name, change)
 
-    async def reset(self, key: StreamKey) -> StreamReport:
-        return await self._lines.join(key.line, lambda: self._change(key, Session.reset, create=None))
+    async def reset(self, reach: Reach, name: str) -> StreamReport:
+        async def change(key: StreamKey) -> StreamReport:
+            await self._sessions.change(key, Session.reset, create=None)
+            return await self._store.run(streams.describe, key, self.model)
 
-    async def erase(self, key: StreamKey) -> None:
-        await self._lines.join(key.line, lambda: self._sessions.erase(key))
+        return await self._unless_locked(reach, name, change)
+
+    async def erase(self, reach: Reach, name: str) -> None:
+        await self._unless_locked(reach, name, self._sessions.erase)
 
     async def describe(self, key: StreamKey) -> StreamReport:
         return await self._lines.join(key.line, lambda: self._store.run(streams.describe, key, self.model))
 
-    async def streams(self, owner: str, after: str | None, limit: int) -> tuple[list[StreamReport], str | None]:
-        """A page in order of name, and where the next starts if there is one."""
-        found = await self._store.run(streams.page, owner, self.model, after, limit + 1)
-        return found[:limit], found[limit - 1].name if len(found) > limit else None
+    async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
+        return await self._store.run(streams.page, reach.only, self.model, after, limit)
 
     async def predictions(
-        self, owner: str, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+        self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
     ) -> tuple[list[PastPrediction], int | None]:
-        return await self._store.run(predictions.page, owner, id, stream, ref, after, limit)
+        return await self._store.run(predictions.page, reach.only, id, stream, ref, after, limit)
 
-    async def _change(
-        self, key: StreamKey, operation: Callable[[Session], None], create: StreamSettings | None
-    ) -> StreamReport:
-        await self._sessions.apply(key, operation, create, durable=True)
-        return await self._store.run(streams.describe, key, self.model)
+    async def _predict(
+        self, key: StreamKey, ask: Ask, answer: Callable[[Encoded], Awaitable[_Answered]]
+    ) -> list[Prediction]:
+        encoding = self._encoding.start(ask)  # while it waits for its turn
+        if key.name == UNNAMED:  # order does not matter here, so no request waits for another's images
+            await encoding
 
-    async def _encode(self, uploads: Sequence[Upload]) -> Encoded:
-        preprocessing = self.bundle.manifest.preprocessing
-        decoding = [self._decoders.submit(upload.pixels, preprocessing, i) for i, upload in enumerate(uploads)]
+        async def in_turn() -> _Answered:
+            return await answer(await encoding)
+
         try:
-            pixels = [await asyncio.wrap_future(image) for image in decoding]
-        finally:
-            for image in decoding:  # one bad image refuses the rest
-                image.cancel()
-        return Encoded([upload.ref for upload in uploads], pixels, await self._batcher.encode(pixels))
+            answers, written = await self._lines.join(key.line, in_turn)
+            if written:
+                await committed(written)
+            return answers
+        except AcclimateError as error:
+            if error.code != "unavailable":
+                raise
+        self.metrics.unrecorded.inc(len(ask.uploads))
+        return await asyncio.to_thread(unrecorded_answers, key, self.bundle, await encoding)
+
+    async def _answer(self, key: StreamKey, images: Encoded, create: StreamSettings | None) -> _Answered:
+        retry_key = images.ask.retry_key
+        if retry_key and (row := await self._store.run(predictions.earlier_reply, key, retry_key)):
+            return await asyncio.to_thread(earlier_answers, row, images), None
+        # An answer that a retry may ask for must outlast a crash. And a slow store must slow its writers.
+        durable = bool(retry_key) or not self._store.prompt
+        operation = partial(Session.predict, images=images)
+        answers, written = await self._sessions.apply(
+            key, operation, FROZEN if key.name == UNNAMED else create, durable
+        )
+        return answers, written if durable else None
+
+    async def _unless_locked(self, reach: Reach, name: str, change: Callable[[StreamKey], Awaitable[T]]) -> T:
+        key = reach.key(name)
+
+        async def in_turn() -> T:
+            if not reach.operator:
+                await self._store.run(streams.refuse_if_locked, key)
+            return await change(key)
+
+        return await self._lines.join(key.line, in_turn)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ..models.bundle import Manifest
 from .session import Session
+from .store.writer import Store
 
 MAX_STREAMS = 100
 """Only the most recently used streams have series of their own, which keeps their number bounded."""
@@ -30,7 +31,7 @@ _STREAM_GAUGES = {
 
 
 class Metrics:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, store: Store) -> None:
         self._manifest = manifest
         self._registry = registry = CollectorRegistry()
         self.requests = Counter(
@@ -46,6 +47,11 @@ class Metrics:
             registry=registry,
         )
         self.labels = Counter("acclimate_labels", "Labels received.", ["status"], registry=registry)
+        self.unrecorded = Counter(
+            "acclimate_unrecorded_predictions", "Answers that a failing store did not take.", registry=registry
+        )
+        lag = Gauge("acclimate_store_lag_seconds", "Age of the store's oldest uncommitted job.", registry=registry)
+        lag.set_function(lambda: store.lag)
 
     def exposition(self, sessions: list[Session]) -> bytes:
         return generate_latest(self._registry) + generate_latest(_Gauges(self._manifest, sessions))

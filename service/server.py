@@ -1,28 +1,65 @@
 """Runs the application on a port."""
 
+import ipaddress
+import logging
+import signal
 import socket
-import sys
 
 import uvicorn
 
 from ..models.errors import AcclimateError
+from .access import Keys
 from .api.app import create_app
+from .api.sockets import MAX_FRAME, Sockets
 from .engine import Engine
+from .logs import set_up_logs
 from .settings import ServerSettings
+
+DRAIN_SECONDS = 20
+
+logger = logging.getLogger("acclimate")
+
+
+class _Server(uvicorn.Server):
+    sockets: Sockets
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn would close WebSockets with their answers unsent.
+        await self.sockets.drain(DRAIN_SECONDS / 4)
+        await super().shutdown(sockets)
 
 
 def serve(settings: ServerSettings) -> None:
     """Serves until interrupted, then finishes what it has begun and saves every stream."""
+    keys = Keys(settings.api_keys) if settings.api_keys else None
     with _bind(settings.host, settings.port) as listener:
-        app = create_app(Engine(settings))
+        address, port = listener.getsockname()[:2]
+        if not (keys or settings.no_auth or ipaddress.ip_address(address).is_loopback):
+            raise AcclimateError(
+                f"On {settings.host}, anyone who reaches this machine could read and teach its streams. "
+                "Give --api-keys, or --no-auth if something else guards the port."
+            )
+        set_up_logs(settings.log_format == "json", settings.log_requests)
+        engine = Engine(settings)
+        sockets = Sockets(engine, settings.max_sockets)
+        config = uvicorn.Config(
+            create_app(engine, sockets, keys, local_only=not (keys or settings.no_auth)),
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            ws="websockets-sansio",
+            ws_max_size=MAX_FRAME,
+            ws_per_message_deflate=False,  # images do not shrink, and a small frame could hide a huge one
+            ws_ping_timeout=None,  # a paused socket's pong waits behind its frames
+        )
+        server = _Server(config)
+        server.sockets = sockets
+        for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at the end; a drain is no failure
+            signal.signal(stop, server.handle_exit)
         listener.listen(2048)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        print(
-            f"Serving {settings.bundle} at http://{host}:{listener.getsockname()[1]}",
-            file=sys.stderr,
-            flush=True,
-        )
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+        logger.info("Serving %s at http://%s:%d", settings.bundle, host, port)
+        server.run([listener])
 
 
 def _bind(host: str, port: int) -> socket.socket:

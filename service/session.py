@@ -7,23 +7,31 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import TypeAdapter
 
+from ..models.answers import Answers
 from ..models.arrays import Array, serialise
 from ..models.bundle import Bundle
+from ..models.errors import AcclimateError
 from ..models.identity import StreamKey
 from ..models.lessons import Outcomes
-from ..models.prediction import Detail, Prediction
+from ..models.prediction import Prediction
 from ..models.reports import LabelStatus
 from ..models.scorecard import Scorecard
 from ..models.selection import RuleChange
 from ..models.stream import Stream
 from ..models.stream_settings import StreamSettings
+from .store.schema import indexed
 from .store.streams import Entry, Record, Stored
 from .uploads import Encoded
 
 SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
 STORED_PROBABILITIES = 20
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
+ROW_BYTES = 400  # of a stored prediction's numbers and index entries
+
+FROZEN = StreamSettings(method="frozen")
+_PREDICTIONS = TypeAdapter(list[Prediction])
 
 
 class Session:
@@ -35,9 +43,10 @@ class Session:
         self.scorecard = Scorecard(**stored.scorecard)
         self.out_of_step = False  # with the store, after a failure: it must be loaded again
         self._entry = Entry(stored.events)
-        self._saved_at = stored.snapshot.events if stored.snapshot else 0
+        self._unsaved = len(stored.since)  # images, labels and changes since the snapshot
+        self._must_save = False
 
-        earliest = stored.snapshot.settings if stored.snapshot else {"method": "frozen"}
+        earliest = stored.snapshot.settings if stored.snapshot else FROZEN.model_dump()
         self.stream = Stream(bundle, StreamSettings(**earliest), device)
         if stored.snapshot:
             self.stream.restore(safetensors.numpy.load(stored.snapshot.state))
@@ -45,19 +54,24 @@ class Session:
         self.configure(stored.settings)  # it may be new, or have been changed under another bundle
         self._take_stock()
 
-    def predict(self, images: Encoded, detail: Detail, rule: RuleChange | None) -> list[Prediction]:
+    def predict(self, images: Encoded) -> list[Prediction]:
         manifest = self.stream.bundle.manifest
-        pixels = np.stack(images.pixels) if self.stream.settings.private_encoder else None
-        answers = self.stream.predict(images.features, pixels, rule)
-        predictions = answers.worded(manifest, self.key.new_ids(len(answers)), images.refs, detail)
+        answers, predictions = _answered(self.key, self.stream, images, recorded=True)
         likeliest = answers.likeliest(manifest.classes, STORED_PROBABILITIES)
         for i, prediction in enumerate(predictions):
-            row = prediction.model_dump(exclude={"heads", "probabilities"}) | self._stamp()
+            row = prediction.model_dump(exclude={"heads", "probabilities", "recorded"}) | self._stamp()
             row["probabilities"] = likeliest[i]
             row["adapted_label"] = manifest.classes[answers.adapted_labels[i]]
             row["position"] = int(answers.positions[i])
             row["features"] = images.features[i].astype("<f2").tobytes()
+            row["ref_hash"] = indexed(prediction.ref)
+            row |= dict.fromkeys(["retry_hash", "request_digest", "reply"])
+            if images.ask.retry_key and i == 0:
+                row["retry_hash"], row["request_digest"] = indexed(images.ask.retry_key), images.digest()
+                row["reply"] = _PREDICTIONS.dump_json(predictions)
+            row["size"] = _size(row)
             self._entry.predictions.append(row)
+        self._unsaved += len(predictions)
         return predictions
 
     def label(self, labelled: Sequence[tuple[Any, str]]) -> list[LabelStatus]:
@@ -71,26 +85,35 @@ class Session:
         taught = self._teach([(row, truth) for row, truth in labelled if row.model == manifest.fingerprint])
         return ["applied" if row.id in taught else "recorded" for row, _ in labelled]
 
-    def configure(self, changes: Record) -> None:
+    def configure(self, changes: Record, locked: bool | None = None) -> None:
         settings = StreamSettings.parse(self.stream.settings.model_dump() | changes)
         if settings != self.stream.settings:
             self.stream.configure(settings)
             self._entry.stream["settings"] = record = settings.model_dump(mode="json")
             self._note("settings", record)
+            if settings.private_encoder:  # it cannot be replayed, and may just have been pinned
+                self.save()
+        if locked is not None:
+            self._entry.stream["locked"] = locked
 
     def reset(self) -> None:
         self.stream.reset()
         self._note("reset", {})
+        self.save()
 
-    def take_entry(self, leaving: bool = False) -> Entry:
-        """What has happened since the last call. A stream that is `leaving` memory adds its snapshot."""
+    def save(self) -> None:
+        """Adds a snapshot to the next entry, if the last is out of date."""
+        self._must_save = self._unsaved > 0
+
+    def take_entry(self) -> Entry:
+        """What has happened since the last call."""
         self._take_stock()
         entry, self._entry = self._entry, Entry(self._entry.end)
         entry.vitals = self.vitals.model_dump()
-        if entry.end - self._saved_at >= (1 if leaving else SNAPSHOT_EVERY):
+        if self._must_save or self._unsaved >= SNAPSHOT_EVERY:
             settings = self.stream.settings.model_dump(mode="json")
             entry.snapshot = {"settings": settings, "state": serialise(self.stream.state())}
-            self._saved_at = entry.end
+            self._unsaved, self._must_save = 0, False
         return entry
 
     def _teach(self, labelled: list[tuple[Any, str]]) -> set[str]:
@@ -125,6 +148,7 @@ class Session:
 
     def _note(self, kind: str, detail: Record, features: bytes | None = None) -> None:
         self._entry.changes.append({"kind": kind, "detail": detail, "features": features} | self._stamp())
+        self._unsaved += len(detail["labels"]) if kind == "labels" else 1
 
     def _replay(self, events: list[Any]) -> None:
         for kind, rows in groupby(events, lambda row: getattr(row, "kind", "image")):
@@ -138,3 +162,26 @@ class Session:
                     self._apply_labels(row.detail, row.features)
             elif kind == "reset":
                 self.stream.reset()
+
+
+def unrecorded_answers(key: StreamKey, bundle: Bundle, images: Encoded) -> list[Prediction]:
+    """While the store is failing. The stream's own state is not touched, so it stays as it was stored."""
+    return _answered(key, Stream(bundle, FROZEN), images, recorded=False)[1]
+
+
+def earlier_answers(row: Any, images: Encoded) -> list[Prediction]:
+    if row.request_digest != images.digest():
+        raise AcclimateError("This retry key was used for another request. Give each its own.", "key_reused")
+    return _PREDICTIONS.validate_json(row.reply)
+
+
+def _answered(key: StreamKey, stream: Stream, images: Encoded, recorded: bool) -> tuple[Answers, list[Prediction]]:
+    detail = images.ask.detail
+    pixels = np.stack(images.pixels) if stream.settings.private_encoder else None
+    answers = stream.predict(images.features, pixels, detail if isinstance(detail, RuleChange) else None)
+    return answers, answers.worded(stream.bundle.manifest, key.new_ids(len(answers)), images.refs, detail, recorded)
+
+
+def _size(row: Record) -> int:
+    texts = sum(len(value) for value in row.values() if isinstance(value, str | bytes))
+    return ROW_BYTES + texts + sum(len(name) + 26 for name in row["probabilities"])

@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -16,20 +17,21 @@ from .lines import Lines
 from .private import PrivateEncoders
 from .session import Session
 from .settings import ServerSettings
-from .store import streams
-from .store.writer import Store
+from .store import expiry, streams
+from .store.writer import Store, committed
 
 T = TypeVar("T")
 
 
 class Sessions:
-    """`apply` and `erase` must be called in the stream's turn."""
+    """`apply`, `change` and `erase` must be called in the stream's turn."""
 
     def __init__(self, bundle: Bundle, store: Store, lines: Lines, settings: ServerSettings) -> None:
         self._bundle = bundle
         self._store = store
         self._lines = lines
         self._device = settings.device
+        self._max_streams = settings.max_streams
         self._budget = settings.stream_memory * 1e6
         self._workers = ThreadPoolExecutor(cores(), "learner")
         holders = store.submit(partial(streams.with_method, method="retrain-all"), awaited=True).result()
@@ -41,16 +43,17 @@ class Sessions:
         return [session for session, _ in reversed(self._held.values())]
 
     async def apply(
-        self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None, durable: bool
-    ) -> T:
-        """Runs the operation off the event loop and records it. If `durable`, waits for the commit.
+        self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None, awaited: bool
+    ) -> tuple[T, Future[None]]:
+        """Runs the operation off the event loop, and returns its result and its commit, which may be `awaited`.
 
         A stream that does not exist is made with the settings `create`, or else refused.
         """
+        self._store.check()
         session = await self._session(key, create)
 
         def work() -> tuple[T, Future[None]]:
-            return operation(session), self._record(session, durable)
+            return operation(session), self._record(session, awaited)
 
         try:
             result, written = await self._compute(key, work)
@@ -61,18 +64,25 @@ class Sessions:
         if not session.stream.settings.private_encoder:
             self.private_encoders.holders.discard(key)
         self._hold(session)
-        if durable:
-            await asyncio.wrap_future(written)
+        return result, written
+
+    async def change(self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None) -> T:
+        """As `apply`, but it returns only once all is committed."""
+        result, written = await self.apply(key, operation, create, awaited=True)
+        await committed(written)
         return result
 
     async def erase(self, key: StreamKey) -> None:
         self._drop(key)
+        while await self._store.run(expiry.thin, key):
+            pass
         await self._store.run(streams.erase, key)
         self.private_encoders.holders.discard(key)
 
-    def save_all(self) -> None:
-        for session in self.most_recent_first():
-            self._record(session, leaving=True)
+    async def save_all(self) -> None:
+        """Only a private encoder cannot be replayed, so those go first. The rest is for a quick start."""
+        for session in sorted(self.most_recent_first(), key=lambda held: not held.stream.settings.private_encoder):
+            await self._save(session, awaited=True)
 
     async def _session(self, key: StreamKey, create: StreamSettings | None) -> Session:
         if key in self._held and not self._held[key][0].out_of_step:
@@ -81,14 +91,16 @@ class Sessions:
         if create and create.private_encoder and not await self._store.run(streams.exists, key):
             self.private_encoders.grant(key)
         settings = create.model_dump(mode="json") if create else None
-        stored = await self._store.run(streams.load, key, self._bundle.manifest.fingerprint, settings)
+        stored = await self._store.run(
+            streams.load, key, self._bundle.manifest.fingerprint, settings, self._max_streams
+        )
         return await self._compute(key, partial(Session, key, self._bundle, stored, self._device))
 
     async def _compute(self, key: StreamKey, work: Callable[[], T]) -> T:
         private = self.private_encoders
         return await asyncio.wrap_future((private.worker if key in private.holders else self._workers).submit(work))
 
-    def _record(self, session: Session, durable: bool = False, leaving: bool = False) -> Future[None]:
+    def _record(self, session: Session, awaited: bool) -> Future[None]:
         def check(written: Future[None]) -> None:
             if written.exception():
                 session.out_of_step = True
@@ -96,8 +108,8 @@ class Sessions:
         def refuse(_: object) -> None:
             raise AcclimateError("The stream's earlier events were not stored. Try again.", "unavailable")
 
-        write = partial(streams.write, claim=session.claim, entry=session.take_entry(leaving))
-        written = self._store.submit(refuse if session.out_of_step else write, awaited=durable)
+        write = partial(streams.write, claim=session.claim, entry=session.take_entry())
+        written = self._store.submit(refuse if session.out_of_step else write, awaited)
         written.add_done_callback(check)
         return written
 
@@ -114,8 +126,14 @@ class Sessions:
             self._drop(oldest.key)
             self._lines.join(oldest.key.line, partial(self._save, oldest))
 
-    async def _save(self, session: Session) -> None:
-        await self._compute(session.key, partial(self._record, session, leaving=True))
+    async def _save(self, session: Session, awaited: bool = False) -> None:
+        """If the store is failing, the stream's stored events stand in for the snapshot."""
+        with suppress(AcclimateError):
+            self._store.check()
+            session.save()
+            written = await self._compute(session.key, partial(self._record, session, awaited))
+            if awaited:
+                await committed(written)
 
     def _drop(self, key: StreamKey) -> None:
         if key in self._held:

@@ -1,22 +1,41 @@
-"""What a server can be told."""
+"""What a server can be told. docs/operations.md says what each means."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from ..models.options import Options
 from ..models.stream_settings import DEFAULT_METHOD, MethodName
+from .store.database import IN_MEMORY
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class ServerSettings(Options):
     bundle: Path
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
-    store: str = "sqlite:///acclimate.db"
+    api_keys: Path | None = None
+    no_auth: bool = False
+
     method: MethodName = DEFAULT_METHOD
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "fp32", "int8"] = "auto"
-    stream_memory: float = Field(default=512, gt=0, allow_inf_nan=False)
-    """Megabytes of stream state to keep in memory."""
+
+    store: str = "sqlite:///acclimate.db"
+    retention_days: Positive = 30
+    retention_gb: Positive | None = None
+
+    stream_memory: Positive = 512
+    request_memory: Positive = 1024
+    max_streams: int = Field(default=100_000, ge=1)
+    max_sockets: int = Field(default=512, ge=0)
     max_retrain_all: int = Field(default=2, ge=0)
+
+    log_format: Literal["text", "json"] = "text"
+    log_requests: bool = False
+
+    @property
+    def retention_bytes(self) -> float:
+        return 1e9 * (self.retention_gb or (0.2 if self.store.lower() == IN_MEMORY else 5))

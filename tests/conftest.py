@@ -1,6 +1,7 @@
 """One tiny bundle, trained on real digits, and one server for it."""
 
 import os
+from contextlib import contextmanager
 
 import httpx
 import numpy as np
@@ -15,6 +16,7 @@ from acclimate.models.bundle import Bundle
 from acclimate.models.files import images_under
 from acclimate.models.runtime import rounded
 from acclimate.training.features import features_of
+from tests.postgres import running_postgres
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -93,6 +95,34 @@ def senseless(bundle, features):
 def url(bundle_path, tmp_path_factory):
     with running_server(bundle_path, tmp_path_factory.mktemp("store") / "test.db", "--device", "cpu") as (url, _):
         yield url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """An empty store of each kind."""
+    return f"sqlite:///{tmp_path}/test.db" if request.param == "sqlite" else request.getfixturevalue("postgres").new()
+
+
+@pytest.fixture
+def serve(bundle_path, tmp_path):
+    """Starts servers of a test's own, one after another, on the same store. Each yields a client."""
+
+    @contextmanager
+    def start(*options, bundle=bundle_path, store=tmp_path / "test.db", kill=False):
+        with running_server(bundle, store, "--device", "cpu", *options) as (url, process):
+            with acclimate.Client(url, retries=0) as client, httpx.Client(base_url=url, timeout=60) as http:
+                client.url, client.process, client.http = url, process, http
+                yield client
+            if kill:
+                process.kill()
+
+    return start
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from acclimate.models.lessons import Outcomes
@@ -15,6 +16,13 @@ from acclimate.training.start import start
 from acclimate.training.train import assemble
 
 ROOT = Path(__file__).parent.parent
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda values: (
+        st.lists(values, max_size=3) | st.dictionaries(st.sampled_from(["id", "ref", "data", "true_label"]), values)
+    ),
+    max_leaves=6,
+)
 
 
 def shared(name):

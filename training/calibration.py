@@ -12,6 +12,7 @@ from .probe import POOLED_DECAY, Linear, fit_linear
 from .scores import log_loss, merit
 
 GAMMAS = (0.5, 1.0, 5.0, math.inf)  # γ = 0 is `uniform`
+FEW = 20  # validation images: with fewer, the temperature stays at 1
 MAX_OPINIONS = 2**25  # images × heads × classes; past this, a sample of the images decides
 TEMPERATURES = np.geomspace(0.25, 8, 41).tolist()
 
@@ -35,7 +36,10 @@ def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
     z, labels = z[sample], labels[sample]
 
     def temperature_for(rule: Rule) -> float:
-        return min(TEMPERATURES, key=lambda t: log_loss(heads.judge(z, rule, t).probabilities, labels))
+        return min(
+            TEMPERATURES if len(z) >= FEW else [1.0],
+            key=lambda t: log_loss(heads.judge(z, rule, t).probabilities, labels),
+        )
 
     rules = [Rule(selection="pooled", gamma=0)]
     if len(heads.weight) > 1:

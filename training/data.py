@@ -39,12 +39,10 @@ class Dataset:
         domains = sorted({entry.domain for entry in entries})
         class_numbers = {name: number for number, name in enumerate(classes)}
         domain_numbers = {name: number for number, name in enumerate(domains)}
-        for entry in entries:
-            if spelling[entry.label] not in class_numbers:
-                raise AcclimateError(
-                    f"The domain {entry.domain!r} has a class that the model lacks. "
-                    f"{unknown('class', entry.label, classes)}"
-                )
+        if unlisted := sorted(set(spelling.values()) - set(classes)):
+            raise AcclimateError(
+                f"The data has the class {unlisted[0]!r}, and --classes does not. Name all, as the data does."
+            )
         return cls(
             classes,
             domains,
@@ -58,6 +56,15 @@ class Dataset:
 
     def take(self, rows: Array) -> Self:
         return replace(self, images=self.images[rows], labels=self.labels[rows], origins=self.origins[rows])
+
+
+def of_classes(classes: Sequence[str], entries: Sequence[Entry]) -> list[Entry]:
+    """The entries that a model can be measured on."""
+    known = {folded(name) for name in classes}
+    others = {label: n for label, n in Counter(entry.label for entry in entries).items() if folded(label) not in known}
+    for label, count in others.items():
+        say(f"Warning: leaving {count} images out of the figures, since the model has no class {label!r}")
+    return [entry for entry in entries if entry.label not in others]
 
 
 def domains_named(names: Sequence[str], entries: Sequence[Entry]) -> set[str]:

@@ -1,30 +1,30 @@
 """What adaptation would do, found by replaying labelled images through the server's own streams."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from ..models.answers import Answers
 from ..models.arrays import Array, entropy
 from ..models.bundle import Bundle, Figures
-from ..models.errors import unknown
+from ..models.errors import AcclimateError, unknown
 from ..models.runtime import BATCH, Runtime
 from ..models.stream import Stream
 from ..models.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
 from .baselines import t3a, tent
-from .data import Dataset, Entry, domains_named
+from .data import Dataset, Entry, domains_named, of_classes
 from .features import features_of, pixel_batches, readable
-from .progress import track
+from .progress import say, track
 from .scenarios import ACROSS_DOMAINS, SCENARIOS
 from .scores import calibration_error, figures, recalls
 
 METHODS = (*get_args(MethodName), "t3a", "tent")
 ALL_DOMAINS = "(all)"
 CURVE_POINTS = 40
+DEFAULTS = StreamSettings()
 
 
 class Result(Figures):
@@ -41,11 +41,16 @@ class Result(Figures):
     """Images so far, and the accuracy since the last point."""
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class HeadResult(BaseModel):
+    domain: str | None
+    accuracy: float
+    entropy: float
+
+
+class Evaluation(BaseModel):
     results: list[Result]
-    heads: dict[str, list[tuple[float, float]]]
-    """For each domain, each frozen head's accuracy and mean entropy."""
+    heads: dict[str, list[HeadResult]]
+    """How each frozen head does on each domain."""
 
 
 def evaluate(
@@ -57,12 +62,19 @@ def evaluate(
     scenarios: Sequence[str],
     seed: int,
     skip_unreadable: bool = False,
+    settings: StreamSettings = DEFAULTS,
 ) -> Evaluation:
     methods = _chosen("method", methods or ["frozen", DEFAULT_METHOD], METHODS)
     scenarios = _chosen("scenario", scenarios or ["as-is", "shuffled"], list(SCENARIOS))
     wanted = domains_named(domains, entries)
     entries = [entry for entry in entries if not wanted or entry.domain in wanted]
+    if not (entries := of_classes(bundle.manifest.classes, entries)):
+        raise AcclimateError(
+            f"No image is of the model's classes: {', '.join(bundle.manifest.classes[:20])}. Check the layout."
+        )
     data = Dataset.of(readable(entries, bundle.manifest.preprocessing, skip_unreadable)[0], bundle.manifest.classes)
+    if len(data.domains) == 1 and set(scenarios) & set(ACROSS_DOMAINS):
+        say("With one domain, mixed and switching are the same as shuffled")
     z = features_of(data.images, bundle.manifest.preprocessing, runtime, "Features")
 
     members = {domain: np.flatnonzero(data.origins == k) for k, domain in enumerate(data.domains)}
@@ -73,23 +85,30 @@ def evaluate(
     results = []
     for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
         rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
-        results.append(_result(bundle, runtime.device, z[rows], data.take(rows), domain, method, scenario))
-    return Evaluation(results, {name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()})
+        answered = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
+        results.append(
+            _result(bundle, z[rows], data.take(rows), *answered, domain=domain, method=method, scenario=scenario)
+        )
+    return Evaluation(
+        results=results, heads={name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()}
+    )
 
 
-def replay(bundle: Bundle, method: str, z: Array, images: Array, device: str) -> tuple[Array, float | None]:
+def replay(
+    bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings = DEFAULTS
+) -> tuple[Array, float | None]:
     """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
     if method == "t3a":
         return t3a(bundle, z), None
     if method == "tent":
         return tent(bundle, images, device), None
-    stream = Stream(bundle, StreamSettings.parse({"method": method}), device)
+    stream = Stream(bundle, settings.model_copy(update={"method": method}), device)
     if stream.settings.private_encoder:
         batches = zip(range(0, len(z), BATCH), pixel_batches(images, bundle.manifest.preprocessing), strict=True)
         answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
     else:
         answers = stream.predict(z)
-    return answers.probabilities, float(answers.estimates.mean())
+    return answers.probabilities, answers.estimated_accuracy()
 
 
 def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
@@ -99,16 +118,15 @@ def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _result(bundle: Bundle, device: str, z: Array, data: Dataset, domain: str, method: str, scenario: str) -> Result:
-    probabilities, estimate = replay(bundle, method, z, data.images, device)
+def _result(
+    bundle: Bundle, z: Array, data: Dataset, probabilities: Array, estimate: float | None, **names: Any
+) -> Result:
     labels = data.labels
     right = probabilities.argmax(1) == labels
     stretches = np.array_split(np.arange(len(z)), np.clip(len(z) // BATCH, 1, CURVE_POINTS))
     return Result(
         **dict(figures(probabilities, labels)),
-        domain=domain,
-        method=method,
-        scenario=scenario,
+        **names,
         gain=right.mean() - figures(bundle.judge(z).probabilities, labels).accuracy,
         calibration_error=calibration_error(probabilities, labels),
         estimated_accuracy=estimate,
@@ -117,6 +135,9 @@ def _result(bundle: Bundle, device: str, z: Array, data: Dataset, domain: str, m
     )
 
 
-def _heads_on(bundle: Bundle, z: Array, labels: Array) -> list[tuple[float, float]]:
+def _heads_on(bundle: Bundle, z: Array, labels: Array) -> list[HeadResult]:
     opinions = bundle.judge(z).head_probabilities.swapaxes(0, 1)
-    return [(figures(own, labels).accuracy, float(entropy(own).mean())) for own in opinions]
+    return [
+        HeadResult(domain=domain, accuracy=figures(own, labels).accuracy, entropy=entropy(own).mean())
+        for domain, own in zip(bundle.manifest.heads, opinions, strict=True)
+    ]

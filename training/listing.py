@@ -13,10 +13,21 @@ from .progress import say
 from .tables import read_table
 
 _COLUMNS = {
-    "path": ["path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path"],
-    "label": ["label", "class"],
-    "domain": ["domain", "site"],
-    "group": ["group"],
+    "path": ["path", "filepath", "file_path", "image_path", "file", "filename", "file_name", "image"],
+    "label": ["label", "class", "species"],
+    "domain": ["domain", "site", "camera", "hospital"],
+    "group": [
+        "group",
+        "groups",
+        "group_id",
+        "patient",
+        "patient_id",
+        "slide",
+        "slide_id",
+        "burst",
+        "sequence",
+        "seq_id",
+    ],
     "split": ["split"],
 }
 _SPLITS: dict[str, Split] = {
@@ -27,15 +38,15 @@ _SPLITS: dict[str, Split] = {
 _ONLY_DOMAIN = "all"
 
 
-def list_images(data: Path, mnist: Path | str | None = None, colour_agreement: float = COLOUR_AGREEMENT) -> list[Entry]:
+def list_images(data: Path, mnist: Path | None = None, colour_agreement: float = COLOUR_AGREEMENT) -> list[Entry]:
     """In the data's own order. The last two matter only to a built-in set."""
     if is_built_in(data):
-        return mnist_entries(str(data), Path(mnist) if mnist else None, colour_agreement)
+        return mnist_entries(str(data), mnist, colour_agreement)
     if not data.exists():
         raise AcclimateError(
             f"There is no folder {data}, nor such a file. The built-in sets are {', '.join(BUILT_IN)}."
         )
-    entries = _from_folder(data) if data.is_dir() else _from_manifest(data)
+    entries = _from_folder(data, _name_of(data.resolve())) if data.is_dir() else _from_manifest(data)
     domains = one_spelling("domain", (entry.domain for entry in entries))
     return [entry._replace(domain=domains[entry.domain]) for entry in entries]
 
@@ -44,13 +55,22 @@ def is_built_in(data: Path) -> bool:
     return str(data) in BUILT_IN and not data.exists()
 
 
-def _from_folder(root: Path) -> list[Entry]:
+def _from_folder(root: Path, only_domain: str) -> list[Entry]:
+    tops = subfolders(root)
+    if len(tops) > 1 and all(folded(top.name) in _SPLITS for top in tops):
+        say(f"Reading the folders {', '.join(top.name for top in tops)} as the split")
+        return [
+            entry._replace(split=_SPLITS[folded(top.name)]) for top in tops for entry in _from_folder(top, only_domain)
+        ]
     one_domain = _holds_classes(root)
     entries, others = [], Counter[str]()
     for domain in [root] if one_domain else subfolders(root):
         if strays := images_in(domain):
-            raise AcclimateError(f"{strays[0]} is in no class's folder. Lay the images out as domain/class/image.")
-        name = _name_of(domain.resolve() if one_domain else domain)
+            raise AcclimateError(
+                f"{strays[0]} is in no class's folder. Lay the images out as domain/class/image"
+                + ("." if one_domain else f". If {root} is one domain, put it in a folder and name that.")
+            )
+        name = only_domain if one_domain else _name_of(domain)
         for folder in subfolders(domain):
             files, label = files_under(folder), _name_of(folder)
             entries += [Entry(str(file), label, name) for file in files if is_image(file)]
@@ -78,7 +98,7 @@ def _name_of(folder: Path) -> str:
 
 
 def _from_manifest(file: Path) -> list[Entry]:
-    rows = read_table(file, _COLUMNS, required=[["path"], ["label"]])
+    rows = read_table(file, _COLUMNS, required=[["path"], ["label"]], tell=True)
     if not rows:
         raise AcclimateError(f"{file} lists no images. Add a row for each.")
     needed = ["path", "label", "domain"] if any("domain" in row for _, row in rows) else ["path", "label"]

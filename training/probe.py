@@ -9,10 +9,12 @@ from torch.nn.functional import cross_entropy
 from ..models.arrays import Array
 from .balance import Balance
 from .data import Dataset
+from .scores import figures
 
 # Against the summed loss, on features scaled to unit variance on average.
 POOLED_DECAY = 300.0
 CORRECTION_DECAY = 100.0
+WEAKER_DECAYS, CLEARLY_BETTER = (30.0, 3.0), 0.02
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,20 @@ def fit_linear(
     return Linear(unscaled, bias.detach().numpy() - unscaled @ centre)
 
 
-def fit_heads(z: Array, train: Dataset, balance: Balance) -> Linear:
+def choose_decay(z: Array, train: Dataset, balance: Balance, z_validation: Array, validation: Dataset) -> float:
+    """Strong decay carries best to new domains, but with few images it loses the small classes."""
+    best, best_found = POOLED_DECAY, -1.0
+    for decay in (POOLED_DECAY, *WEAKER_DECAYS):
+        pooled = fit_linear(z, train.labels, len(train.classes), decay, balance.weights)
+        if (found := figures(pooled(z_validation), validation.labels).balanced_accuracy) > best_found + CLEARLY_BETTER:
+            best, best_found = decay, found
+    return best
+
+
+def fit_heads(z: Array, train: Dataset, balance: Balance, decay: float = POOLED_DECAY) -> Linear:
     """[H, C, D]. Alone, a domain's head would see too little, so it is the pooled one corrected."""
     classes = len(train.classes)
-    pooled = fit_linear(z, train.labels, classes, POOLED_DECAY, balance.weights)
+    pooled = fit_linear(z, train.labels, classes, decay, balance.weights)
     heads = Linear(*(np.stack([part] * (len(balance.heads) + 1)) for part in (pooled.weight, pooled.bias)))
     for k, offsets in enumerate(balance.offsets):
         if (own := balance.environments == k).sum() > 1:

@@ -43,7 +43,7 @@ def check_report_path(path: Path) -> None:
 def write_report(path: Path, manifest: Manifest, evaluation: Evaluation) -> None:
     heads = ["Domain", *("(pooled)" if domain is None else domain for domain in manifest.heads)]
     matrix = (
-        [domain, *(f"{percent(accuracy)} ({entropy:.2f})" for accuracy, entropy in cells)]
+        [domain, *(f"{percent(head.accuracy)} ({head.entropy:.2f})" for head in cells)]
         for domain, cells in evaluation.heads.items()
     )
     parts = [

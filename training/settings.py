@@ -1,7 +1,6 @@
 """What a training run can be told."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ..models.errors import AcclimateError
 from ..models.images import Fraction, Interpolation, Resize, Side
-from ..models.options import Options
+from ..models.options import Options, read_toml
 from .mnist import COLOUR_AGREEMENT
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
@@ -74,6 +73,7 @@ class TrainingSettings(Options):
     resize: Resize = "stretch"
     crop_fraction: Fraction = 0.875
     interpolation: Interpolation = "bilinear"
+    white_level: Positive | None = None
 
     adapter: Literal["residual", "serial"] = "residual"
     adapter_form: Literal["matrix", "channel"] = "matrix"
@@ -93,6 +93,10 @@ class TrainingSettings(Options):
         for name in ("adapter", "adapter_form", "adapter_start", "adapter_rate", "bilevel", "outer_steps"):
             if not self.adapters and getattr(self, name) != TrainingSettings.model_fields[name].default:
                 raise ValueError(f"The setting {name} is for adapters. Choose the preset map or drm-map")
+        if self.penalty_weight is not None and self.objective in (None, "erm") and not self.adapters:
+            raise ValueError("The objective erm has no penalty. Choose another, or leave out penalty_weight")
+        if self.crop_fraction != TrainingSettings.model_fields["crop_fraction"].default and self.resize != "crop":
+            raise ValueError("The setting crop_fraction is for cropping. Add --resize crop")
         return self
 
     @property
@@ -128,18 +132,10 @@ class TrainingSettings(Options):
 
 def read_config(file: Path) -> dict[str, Any]:
     """The settings in a TOML file, named with dashes or underscores. Its paths start from its own folder."""
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise AcclimateError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise AcclimateError(
-            f"{file} is not TOML: {error}. Write one `name = value` a line, with text in straight quotation marks "
-            "and paths with forward slashes."
-        ) from None
-    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
-    if len(values) < len(table):
-        raise AcclimateError(f"{file} gives one setting twice, in two spellings. Keep one.")
+    values = read_toml(file)
+    for name, value in values.items():
+        if isinstance(value, str) and name not in ("backbone", "classes", "holdout", "mnist", "weights"):
+            values[name] = value.strip().lower()
     for name in ("weights", "mnist"):
         if isinstance(path := values.get(name), str):
             if not path.isprintable():

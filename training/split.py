@@ -10,7 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from ..models.arrays import Array
 from ..models.errors import AcclimateError
 from ..models.images import Preprocessing
-from .data import Dataset, Entry, domains_named
+from .calibration import FEW
+from .data import Dataset, Entry, domains_named, of_classes
 from .features import readable
 from .progress import say
 from .settings import TrainingSettings
@@ -41,6 +42,8 @@ def divide(entries: Sequence[Entry], preprocessing: Preprocessing, settings: Tra
             "Lay the images out as domain/class/image."
         )
     units = inseparable([entry.group for entry in listed], digests[is_source])
+    if clashes := len({*zip(digests[is_source], sources.labels, strict=True)}) - len(set(digests[is_source])):
+        say(f"Warning: {clashes} images have a copy under another label")
     held_back = _as_listed(listed, units)
     if not held_back.any():
         held_back = drawn(sources, units, settings.seed)
@@ -53,8 +56,14 @@ def divide(entries: Sequence[Entry], preprocessing: Preprocessing, settings: Tra
         )
     if unchecked := _absent(validation):
         say(f"Warning: there are no images of {unchecked} to validate on")
-    test = Dataset.of([e for e in entries if e.domain not in held and e.split == "test"], sources.classes)
-    held_out = Dataset.of([entry for entry in entries if entry.domain in held], sources.classes)
+    if len(validation) < FEW:
+        say(f"Warning: {len(validation)} validation images are too few to choose by, or to trust the figures of")
+
+    unseen = _unseen(entries, digests, is_source, held)
+    test = Dataset.of(of_classes(sources.classes, [e for e in unseen if e.domain not in held]), sources.classes)
+    held_out = Dataset.of(of_classes(sources.classes, [e for e in unseen if e.domain in held]), sources.classes)
+    for domain in sorted(held - set(held_out.domains)):
+        say(f"Warning: the held-out domain {domain!r} has no image left to report on")
     return Division(train, validation, test, held_out, digests[is_source])
 
 
@@ -83,9 +92,12 @@ def drawn(data: Dataset, units: Array, seed: int) -> Array:
 
     def draw(among: Array) -> None:
         members = random.permutation(np.flatnonzero(among))
-        if len(members) > 1:
-            totals = np.cumsum(sizes[members])
-            chosen[members[: 1 + np.abs(totals[:-1] - VALIDATION_SHARE * totals[-1]).argmin()]] = True
+        missing = VALIDATION_SHARE * sizes[members].sum()
+        for unit in members:
+            if sizes[unit] < 2 * missing:  # it brings the share nearer
+                chosen[unit], missing = True, missing - sizes[unit]
+        if len(members) > 1 and not chosen[members].any():
+            chosen[members[sizes[members].argmin()]] = True
 
     for cell in np.unique(cells):
         draw(cells == cell)
@@ -100,10 +112,26 @@ def _as_listed(entries: Sequence[Entry], units: Array) -> Array:
     torn = named & np.isin(units, units[~named])
     if torn.any():
         say(
-            f"Warning: {torn.sum()} validation images, such as {entries[torn.argmax()].image}, "
+            f"Warning: {torn.sum()} validation images, such as {_name(entries[torn.argmax()])}, "
             "have a copy or their group among the training images, so they are trained on too"
         )
     return named & ~torn
+
+
+def _unseen(entries: Sequence[Entry], digests: Array, is_source: Array, held: set[str]) -> list[Entry]:
+    """The test and held-out rows, less those that the sources give away. A held-out site's groups are its own."""
+    units = inseparable([None if entry.domain in held else entry.group for entry in entries], digests)
+    seen = np.isin(units, units[is_source])
+    if (leaked := seen & ~is_source).any():
+        say(
+            f"Warning: leaving {leaked.sum()} test or held-out images out of the figures, such as "
+            f"{_name(entries[int(leaked.argmax())])}: they have a copy or their group among the sources"
+        )
+    return [entry for entry, known in zip(entries, seen, strict=True) if not known]
+
+
+def _name(entry: Entry) -> str:
+    return entry.image if isinstance(entry.image, str) else f"one of {entry.domain}"
 
 
 def _absent(data: Dataset) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import nn
 
 from ..models.backbones import TransformersBackbone, conv4, timm_backbone, timm_config, transformers_library
@@ -26,11 +27,15 @@ class Start:
 
 def start(settings: TrainingSettings) -> Start:
     torch.manual_seed(settings.seed)
+    if settings.backbone:
+        settings = settings.model_copy(update={"backbone": settings.backbone.removeprefix("timm/")})
     file = settings.weights
-    if "/" in (settings.backbone or "") or (file and (file / "config.json").is_file()):
+    if "/" in settings.backbone if settings.backbone else file and (file / "preprocessor_config.json").is_file():
         settings = settings.with_defaults(backbone=file and file.resolve().name).completed()
         return Start(_from_transformers(settings), None, settings)
 
+    if file and file.is_dir():  # as timm's models are downloaded
+        file /= "model.safetensors"
     state = read_state(file) if file else {}
     if file and not settings.backbone:
         settings = settings.with_defaults(backbone=resnet_of(state, file))
@@ -57,20 +62,23 @@ def _from_transformers(settings: TrainingSettings) -> Encoder:
     library, file = transformers_library(), settings.weights
     if file and not file.exists():
         raise AcclimateError(f"There is no file or folder {file}. Check the path of --weights.")
+    if file and not file.is_dir() and file.name != "model.safetensors":
+        raise AcclimateError(f"transformers would not read {file}. Name the folder that save_pretrained wrote.")
     source = str(file if file.is_dir() else file.parent) if file else str(settings.backbone)
     try:
-        model = library.AutoModel.from_pretrained(source, trust_remote_code=False).float()
+        model, loading = library.AutoModel.from_pretrained(source, trust_remote_code=False, output_loading_info=True)
         described = library.utils.cached_file(source, "preprocessor_config.json")
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise _unobtainable(source, error) from error
+    backbone = TransformersBackbone(model.float())
+    if missing := sorted(set(loading["missing_keys"]) & model.state_dict().keys()):
+        raise AcclimateError(f"The weights in {source} lack {missing[0]}. Save the model itself with save_pretrained.")
     published = json.loads(Path(described).read_bytes())
     sides = published.get("crop_size") or published["size"]
     height, width = (
         sides if isinstance(sides, int) else sides.get(name) or sides["shortest_edge"] for name in ("height", "width")
     )
-    return _encoder(
-        TransformersBackbone(model), (height, width), published["image_mean"], published["image_std"], settings
-    )
+    return _encoder(backbone, (height, width), published["image_mean"], published["image_std"], settings)
 
 
 def _encoder(backbone: nn.Module, size: tuple[int, int], mean: Any, std: Any, settings: TrainingSettings) -> Encoder:
@@ -81,7 +89,7 @@ def _encoder(backbone: nn.Module, size: tuple[int, int], mean: Any, std: Any, se
     preprocessing = Preprocessing(
         height=chosen.image_size[0],
         width=chosen.image_size[1],
-        **chosen.model_dump(include={"mean", "std", "resize", "crop_fraction", "interpolation"}),
+        **chosen.model_dump(include={"mean", "std", "resize", "crop_fraction", "interpolation", "white_level"}),
         jpeg_oversampling=0 if settings.keep_head else 2,  # a kept model must see the pixels that it always saw
     )
     encoder = Encoder(backbone, preprocessing)

@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..models.errors import AcclimateError
+from .progress import say
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # rows, since a title or notes may stand above it
 
 
 def read_table(
-    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
+    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]], tell: bool = False
 ) -> list[tuple[int, dict[str, str]]]:
     """The rows that are not empty, each with its line number and its cells that are not empty.
 
     `columns` gives the headings that each wanted column may have, the preferred first.
-    The header is the first row with a column from each of the `required` lists.
+    The header is the first row with a column from each of the `required` lists. It can `tell` how it read that.
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -39,9 +40,16 @@ def read_table(
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
             raise AcclimateError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+        if tell:
+            uses = {place: f"as the {name}" for name, place in places.items()}
+            say("Columns: " + ", ".join(f"{cell!r} {uses.get(i, 'unused')}" for i, cell in enumerate(header) if cell))
         return _picked(path, header, places, rows)
+    start = text.strip().partition("\n")[0][:80]
     wanted = " and ".join(" or ".join(choices) for choices in required)
-    raise AcclimateError(f"{path} has no header row that names the columns {wanted}. Add one.")
+    raise AcclimateError(
+        f"{path} has no header row that names the columns {wanted}. It starts {start!r}. "
+        "Add such a row, or rename the columns."
+    )
 
 
 def _heading(cell: str) -> str:

@@ -23,7 +23,7 @@ from .listing import is_built_in, list_images
 from .loop import fine_tune
 from .mnist import TARGET
 from .parallel import is_first, together
-from .probe import Linear, fit_heads
+from .probe import Linear, choose_decay, fit_heads
 from .progress import say
 from .quantise import quantised_graph, suits_int8
 from .scores import figures
@@ -76,7 +76,13 @@ def _announce(data: Division, balance: Balance) -> None:
         return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
     say(f"Classes: {some(data.train.classes)}")
-    say(f"Source domains: {some(data.train.domains)}; {len(balance.heads)} with a head of their own")
+    say(f"Source domains: {some(data.train.domains)}")
+    if 0 < len(balance.heads) < len(data.train.domains):
+        say(f"{len(balance.heads)} of them have enough images and classes for a head of their own")
+    if len(data.train.domains) > 1 and len({*zip(data.train.labels, data.train.origins, strict=True)}) == len(
+        data.train.classes
+    ):
+        say("Warning: no two domains share a class. If those domains are your classes, put them in one more folder.")
     say(f"{len(data.train):,} images to train on, {len(data.validation):,} to validate on")
 
 
@@ -89,10 +95,14 @@ def _exported(
     runtime = OnnxRuntime(graph) if device == "cpu" else TorchRuntime(encoder.place(device))
     z = features_of(data.train.images, preprocessing, runtime, "Training features")
     z_validation = features_of(data.validation.images, preprocessing, runtime, "Validation features")
-    linear = linear or fit_heads(z, data.train, balance)
+    linear = linear or fit_heads(
+        z, data.train, balance, choose_decay(z, data.train, balance, z_validation, data.validation)
+    )
     bundle = assemble(encoder, graph, linear, z, data.train, z_validation, data.validation, settings)
     if settings.keep_head:
         warn_of_mistakes(encoder, linear, z_validation, data.validation)
+    elif (found := bundle.manifest.validation.balanced_accuracy) < 1.2 / len(data.train.classes):
+        say(f"Warning: {found:.0%} on validation is near chance. Check the labels, the steps and the learning rate.")
     elif suits_int8(encoder):
         _try_int8(bundle, encoder, data, settings.seed)
 
@@ -134,7 +144,9 @@ def assemble(
         temperature=temperature,
         validation=figures(probabilities, validation.labels),
         validation_by_domain=_by_domain(probabilities, validation),
-        training=settings.model_dump(mode="json"),
+        # Of a path, only the name: a bundle travels.
+        training=settings.model_dump(mode="json")
+        | {name: path.name for name, path in settings if isinstance(path, Path)},
     )
     sources = describe_sources(z, train, probabilities, validation.labels)
     tensors = nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)) | nest("sources", asdict(sources))

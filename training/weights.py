@@ -1,5 +1,6 @@
 """A user's own weights file."""
 
+import argparse
 import re
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ _RESNETS = (
     "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
     "resnext50_32x4d", "resnext101_32x8d", "wide_resnet50_2", "wide_resnet101_2",
 )  # fmt: skip
-_WRAPPERS = re.compile(r"^((module|_orig_mod|model|net)\.)+")
+_WRAPPERS = re.compile(r"^((module|_orig_mod|model|net|backbone|encoder)\.)+")
+_LOSSES = re.compile(r"^(criterion|loss\w*)\.")  # a wrapper saves their class weights too
 _CLASSIFIER = re.compile(r"^(fc|head|head_dist|classifier|classif|last_linear)\.")
 
 
@@ -31,23 +33,30 @@ def read_state(file: Path) -> State:
         if file.suffix.lower() == ".safetensors":
             content: Any = safetensors.torch.load_file(file)
         else:
-            content = torch.load(file, map_location="cpu", weights_only=True)
+            with torch.serialization.safe_globals([argparse.Namespace]):  # timm's own script saves one
+                content = torch.load(file, map_location="cpu", weights_only=True)
         for key in ("state_dict", "model_state_dict", "model", "net"):  # as training scripts save it
             content = content.get(key, content)
-        return {_WRAPPERS.sub("", name): tensor.detach() for name, tensor in content.items()}
-    except Exception:  # the readers raise nearly anything on another kind of file
+        return {_WRAPPERS.sub("", name): tensor.detach() for name, tensor in content.items() if not _LOSSES.match(name)}
+    except Exception as error:  # the readers raise nearly anything on another kind of file
+        held = f": it holds a pickled {found[1]}" if (found := re.search(r"GLOBAL ([\w.]+)", str(error))) else ""
         raise AcclimateError(
-            f"{file} is not a state dictionary in a .safetensors or weights-only torch file. "
+            f"{file} is not a state dictionary in a .safetensors or weights-only torch file{held}. "
             "Save one with torch.save(model.state_dict(), FILE)."
         ) from None
 
 
 def resnet_of(state: State, file: Path) -> str:
-    for name in _RESNETS:
-        with torch.device("meta"):
-            if not _misfit(timm_backbone(name, (224, 224)), state):
-                return name
-    raise AcclimateError(f"{file} is not a standard ResNet. Name its timm model with --backbone.")
+    with torch.device("meta"):
+        candidates = {name: timm_backbone(name, (224, 224)) for name in _RESNETS}
+    for name, backbone in candidates.items():
+        if not _misfit(backbone, state):
+            return name
+    nearest = min(candidates, key=lambda name: len(candidates[name].state_dict().keys() ^ state.keys()))
+    raise AcclimateError(
+        f"{file} is not a standard ResNet: beside {nearest}, {_misfit(candidates[nearest], state)}. "
+        "Name its timm model with --backbone."
+    )
 
 
 def load_into(backbone: nn.Module, state: State, file: Path) -> State:

@@ -55,7 +55,7 @@ class Fit:
         if len(lessons):
             taught_frozen = bundle.judge(z, settings.applied_to(bundle.manifest.rule)).probabilities
             # Labels mend the frozen answers first, so that they count even where nothing has shifted.
-            self._before = Correction(taught_x, taught_frozen, truths - taught_frozen)
+            self._before = Correction(taught_x, taught_frozen, taught_frozen, truths)
         if window is None:
             return
         x, frozen = window.projected.astype(np.float32), window.frozen(classes)
@@ -66,7 +66,7 @@ class Fit:
             frozen = self._before(x, frozen, frozen)
         self._discriminant = fit_discriminant(sources, x, frozen, taught_x, truths, self.pull > 0)
         if self._before:  # and then the errors that are left
-            self._after = Correction(taught_x, taught_frozen, truths - self(taught_x, taught_frozen))
+            self._after = Correction(taught_x, taught_frozen, self(taught_x, taught_frozen), truths)
 
     def __call__(self, x: Array, frozen: Array) -> Array:
         probabilities = self._before(x, frozen, frozen) if self._before else frozen

@@ -1,44 +1,54 @@
 """The web application around an engine."""
 
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from http import HTTPMethod
 from importlib.metadata import version
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ...models.errors import AcclimateError
+from ..access import Keys
 from ..engine import Engine
-from ..metrics import Metrics
-from .errors import add_error_handlers
+from .errors import ErrorReply, add_error_handlers
+from .guard import Guard, caller_of
+from .observed import Observed
+from .oip import oip_routes
 from .rest import rest_routes
+from .sockets import Sockets
 
 
-def create_app(engine: Engine) -> FastAPI:
+def create_app(engine: Engine, sockets: Sockets, keys: Keys | None, local_only: bool) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        await engine.close()
+        async with engine:
+            yield
+
+    async def ready() -> dict[str, str]:
+        """The server listens only once the model is warm. A failing store does not stop predictions."""
+        if dead := engine.dead_workers():
+            raise AcclimateError(f"These workers have died: {', '.join(dead)}. Restart the server.", "unavailable")
+        if sockets.draining.is_set():
+            raise AcclimateError("The server is stopping.", "unavailable")
+        return {"status": "ok"}
 
     app = FastAPI(title="Acclimate", version=version("acclimate"), lifespan=lifespan, redoc_url=None)
     app.include_router(rest_routes(engine))
-    app.add_middleware(_Measured, metrics=engine.metrics)
+    app.include_router(oip_routes(engine, ready))
+    app.add_api_websocket_route("/v1/streams/{name}/ws", sockets.serve)
+    app.get("/readyz", responses={503: {"model": ErrorReply}})(ready)
+    app.add_middleware(Guard, keys=keys, local_only=local_only)
+    app.add_middleware(Observed, metrics=engine.metrics)
     add_error_handlers(app)
 
     @app.get("/healthz")
     async def alive() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/readyz")
-    async def ready() -> dict[str, str]:
-        """The server listens only once the model is warm and the store is open."""
-        return {"status": "ok"}
-
     @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
+    async def metrics(request: Request) -> Response:
+        caller_of(request).must_be_operator("read the metrics, which name every stream")
         return Response(await engine.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
@@ -46,29 +56,3 @@ def create_app(engine: Engine) -> FastAPI:
         return RedirectResponse("docs")
 
     return app
-
-
-class _Measured:
-    """Counts and times requests, under labels that no client can add to."""
-
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app = app
-        self._metrics = metrics
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        start, status = time.perf_counter(), 500
-
-        async def noting_status(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self._app(scope, receive, noting_status)
-        finally:
-            route = getattr(scope.get("route"), "path", "other")
-            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-            self._metrics.requests.labels(method, route, status).inc()
-            self._metrics.latency.labels(route).observe(time.perf_counter() - start)

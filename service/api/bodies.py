@@ -1,33 +1,31 @@
 """Reads request bodies, within limits."""
 
+import asyncio
+import json
+import zlib
 from collections.abc import AsyncGenerator
 from typing import Any, TypeVar
 
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ...models.errors import AcclimateError
-from ...models.options import Options, in_words
-from ...models.reports import MAX_TEXT, Text
-from ..uploads import Upload
+from ...models.options import in_words
+from ...models.reports import Text
+from ..budget import BODY_BYTE, JSON_VALUE, Lease
+from ..uploads import Upload, check_count
+from .shapes import Images
 
 M = TypeVar("M", bound=BaseModel)
 
 MAX_BODY = 128 * 2**20
-MAX_IMAGES = 256
+MAX_JSON_VALUES = 1_000_000  # more would hold up the event loop
+SILENCE_SECONDS = 30
+_INFLATED_AT_ONCE = 2**20
 
-
-class _Image(Options):
-    data: str
-    """The file's bytes in base64, or a data URL."""
-    ref: Text | None = None
-    """The client's own name for the image."""
-
-
-class _Images(Options):
-    images: list[_Image]
+_Refs = RootModel[list[Text | None]]
 
 
 class _FilesInMemory(MultiPartParser):
@@ -47,63 +45,106 @@ def documented(model: type[BaseModel], **other_types: Any) -> dict[str, Any]:
 
 _FILE = {"type": "string", "format": "binary"}
 _FILES = {"type": "object", "properties": {"files": {"type": "array", "items": _FILE}}}
-IMAGES_BODY = documented(_Images, **{"multipart/form-data": _FILES, "application/octet-stream": _FILE})
+IMAGES_BODY = documented(Images, **{"multipart/form-data": _FILES, "application/octet-stream": _FILE})
 
 
-async def read_json(request: Request, model: type[M]) -> M:
-    """Whatever the content type says, since `curl -d` calls everything a form."""
+def parsed(text: bytes | str, model: type[M], lease: Lease) -> M:
+    """A small value takes far more memory than its text, so values are counted before they are built."""
+    data = text.encode() if isinstance(text, str) else text
+    if (values := data.count(b",") + data.count(b"[")) > MAX_JSON_VALUES:
+        raise AcclimateError(f"JSON holds at most {MAX_JSON_VALUES:,} values. Split it, or send binary.", "too_large")
+    lease.take(JSON_VALUE * values)
     try:
-        return model.model_validate_json(await _whole(request) or b"{}")
+        return model.model_validate_json(data)
     except ValidationError as error:
-        raise AcclimateError(in_words(error.errors())) from None
+        raise AcclimateError(in_words(error.errors(include_input=False))) from None
 
 
-async def read_images(request: Request, ref: str | None) -> list[Upload]:
+async def read_json(request: Request, model: type[M], lease: Lease) -> M:
+    """Whatever the content type says, since `curl -d` calls everything a form."""
+    return parsed(await whole(request, lease) or b"{}", model, lease)
+
+
+async def read_images(request: Request, ref: str | None, lease: Lease) -> list[Upload]:
     """JSON, multipart files, or one image as the body, which `ref` then names."""
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if ref is not None and kind in ("application/json", "multipart/form-data"):
         raise AcclimateError("?ref= names an image that is the whole body. In JSON or multipart, each has its own.")
     if kind == "application/json":
-        uploads = [Upload(image.data, image.ref) for image in (await read_json(request, _Images)).images]
-    elif kind == "multipart/form-data":
-        uploads = await _files(request)
-    else:
-        uploads = [Upload(body, ref)] if (body := await _whole(request)) else []
-    if not uploads:
-        raise AcclimateError("The request holds no image. Send one as the body, as multipart files, or in JSON.")
-    if len(uploads) > MAX_IMAGES:
-        raise AcclimateError(f"A request holds at most {MAX_IMAGES} images. Split this one.", "too_large")
-    return uploads
+        return [Upload(image.data, image.ref) for image in (await read_json(request, Images, lease)).images]
+    if kind == "multipart/form-data":
+        return await _files(request, lease)
+    return [Upload(body, ref)] if (body := await whole(request, lease)) else []
 
 
-async def _files(request: Request) -> list[Upload]:
+async def whole(request: Request, lease: Lease) -> bytes:
+    return b"".join([chunk async for chunk in _chunks(request, lease)])
+
+
+async def _files(request: Request, lease: Lease) -> list[Upload]:
     try:
-        form = await _FilesInMemory(request.headers, _chunks(request)).parse()
-    except (MultiPartException, ValueError) as error:
+        form = await _FilesInMemory(request.headers, _chunks(request, lease), max_fields=8).parse()
+    except (MultiPartException, ValueError, LookupError) as error:
         cause = str(getattr(error, "message", error)).rstrip(".")
-        raise AcclimateError(f"The multipart body cannot be read: {cause}.", "bad_request") from None
-    uploads = []
+        code = "too_large" if cause.startswith("Too many files") else "bad_request"
+        raise AcclimateError(f"The multipart body cannot be read: {cause}.", code) from None
+    files, names, refs = [], [], None
     for field, part in form.multi_items():
-        if not isinstance(part, UploadFile):
+        if isinstance(part, UploadFile):
+            with part.file:
+                files.append(part.file.read())
+            names.append(part.filename or None)
+        elif field == "refs":  # a file name cannot carry every character
+            refs = part
+        else:
             raise AcclimateError(f"The part {field!r} is not a file. With curl, write -F {field}=@FILE.")
-        if len(part.filename or "") > MAX_TEXT:
-            raise AcclimateError(f"A file's name is its ref, which has at most {MAX_TEXT} characters.")
-        with part.file:
-            uploads.append(Upload(part.file.read(), part.filename or None))
-    return uploads
+    check_count(len(files))
+    listed = parsed((refs or json.dumps(names)).encode(errors="replace"), _Refs, lease).root
+    if len(listed) != len(files):
+        raise AcclimateError(f"There are {len(files)} files and {len(listed)} refs. Give each file one ref.")
+    return [Upload(file, ref) for file, ref in zip(files, listed, strict=True)]
 
 
-async def _whole(request: Request) -> bytes:
-    return b"".join([chunk async for chunk in _chunks(request)])
-
-
-async def _chunks(request: Request) -> AsyncGenerator[bytes, None]:
+async def _chunks(request: Request, lease: Lease) -> AsyncGenerator[bytes, None]:
+    """The body, inflated if it was compressed. The limits count what comes out."""
     too_large = AcclimateError(f"A body holds at most {MAX_BODY // 2**20} MiB. Split this one.", "too_large")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+    if (declared := int(request.headers.get("content-length", 0))) > MAX_BODY:
         raise too_large
+    lease.check(BODY_BYTE * declared)  # and not `take`: a mere promise must not shut others out
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise AcclimateError("A body can be compressed with gzip or deflate only.", "unsupported_encoding")
     size = 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        if size > MAX_BODY:
+    async for chunk in _arriving(request) if encoding == "identity" else _inflated(_arriving(request)):
+        if (size := size + len(chunk)) > MAX_BODY:
             raise too_large
+        lease.take(BODY_BYTE * len(chunk))
         yield chunk
+
+
+async def _arriving(request: Request) -> AsyncGenerator[bytes, None]:
+    chunks = request.stream()
+    try:
+        while chunk := await asyncio.wait_for(anext(chunks, b""), SILENCE_SECONDS):
+            yield chunk
+    except TimeoutError:
+        raise AcclimateError(
+            f"None of the body came for {SILENCE_SECONDS} seconds. Send it again.", "timeout"
+        ) from None
+
+
+async def _inflated(chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    inflater = zlib.decompressobj(wbits=47)  # with a gzip or a zlib header
+    damaged = AcclimateError("The body is not what its Content-Encoding says, or is cut short.", "bad_request")
+    try:
+        async for chunk in chunks:
+            while (part := inflater.decompress(chunk, _INFLATED_AT_ONCE)) and not inflater.unused_data:
+                yield part
+                chunk = inflater.unconsumed_tail
+                await asyncio.sleep(0)
+            if inflater.unused_data:
+                raise damaged
+    except zlib.error:
+        raise damaged from None
+    if not inflater.eof:
+        raise damaged

@@ -3,130 +3,108 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel
 
-from ...models.identity import LOCAL, StreamKey, checked_name
-from ...models.options import Options
-from ...models.prediction import Detail, FrozenQuery, Prediction
-from ...models.reports import MAX_LABELS, Label, LabelStatus, PastPrediction, StreamReport, Text
-from ...models.stream_settings import StreamSettings
+from ...models.identity import UNNAMED, Reach, checked_name
+from ...models.reports import StreamReport
 from ..engine import Engine
+from ..uploads import Ask
 from .bodies import IMAGES_BODY, documented, read_images, read_json
 from .errors import ErrorReply
+from .guard import caller_of
+from .shapes import (
+    Labels,
+    LabelsReply,
+    PredictionsQuery,
+    PredictionsReply,
+    PredictQuery,
+    PredictReply,
+    RetryKey,
+    StreamChange,
+    StreamQuery,
+    StreamsQuery,
+    StreamsReply,
+    Whose,
+)
+
+WhoseQuery = Annotated[Whose, Query()]
+RetryHeader = Annotated[RetryKey | None, Header(description="A request that is sent again under it is answered once.")]
 
 
-class StreamQuery(Detail):
-    ref: Text | None = None
-    """The client's own name for an image that is sent as the whole body."""
+def _reach(request: Request, query: Whose) -> Reach:
+    return caller_of(request).reach(query.owner)
 
 
-class PredictQuery(StreamQuery, FrozenQuery):
-    pass
-
-
-class Page(Options):
-    limit: int = Field(default=100, ge=1, le=1000)
-
-
-class StreamsQuery(Page):
-    after: Text | None = None
-    """The last page's `next`."""
-
-
-class PredictionsQuery(Page):
-    after: int = Field(default=0, ge=0, lt=2**63)
-    """The last page's `next`."""
-    id: Text | None = None
-    stream: Text | None = None
-    ref: Text | None = None
-
-
-class Labels(Options):
-    labels: list[Label] = Field(max_length=MAX_LABELS)
-
-
-class PredictReply(BaseModel):
-    model: str
-    predictions: list[Prediction]
-
-
-class LabelResult(BaseModel):
-    status: LabelStatus
-
-
-class LabelsReply(BaseModel):
-    results: list[LabelResult]
-
-
-class PredictionsReply(BaseModel):
-    predictions: list[PastPrediction]
-    next: int | None
-
-
-class StreamsReply(BaseModel):
-    streams: list[StreamReport]
-    next: str | None
+async def _reply(content: BaseModel) -> Response:
+    """A large reply takes too long to write out on the event loop."""
+    return Response(await asyncio.to_thread(content.model_dump_json), media_type="application/json")
 
 
 def rest_routes(engine: Engine) -> APIRouter:
     router = APIRouter(prefix="/v1", responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}})
 
-    def key(name: str) -> StreamKey:
-        return StreamKey(LOCAL, checked_name(name))
-
-    async def reply(content: BaseModel) -> Response:
-        """A large reply takes too long to write out on the event loop."""
-        return Response(await asyncio.to_thread(content.model_dump_json), media_type="application/json")
+    async def answer(request: Request, name: str, query: StreamQuery, retry_key: str | None) -> Response:
+        key = _reach(request, query).key(name)
+        with engine.lease() as lease:
+            ask = Ask(await read_images(request, query.ref, lease), query, lease, retry_key)
+            return await _reply(PredictReply(model=engine.model, predictions=await engine.predict(key, ask)))
 
     @router.post("/predict", response_model=PredictReply, openapi_extra=IMAGES_BODY)
-    async def predict(request: Request, query: Annotated[PredictQuery, Query()]) -> Response:
+    async def predict(
+        request: Request, query: Annotated[PredictQuery, Query()], idempotency_key: RetryHeader = None
+    ) -> Response:
         """Predicts with the frozen model."""
-        predictions = await engine.predict(LOCAL, await read_images(request, query.ref), query)
-        return await reply(PredictReply(model=engine.model, predictions=predictions))
+        return await answer(request, UNNAMED, query, idempotency_key)
 
     @router.post("/streams/{name}/predict", response_model=PredictReply, openapi_extra=IMAGES_BODY)
-    async def predict_in_stream(name: str, request: Request, query: Annotated[StreamQuery, Query()]) -> Response:
+    async def predict_in_stream(
+        name: str, request: Request, query: Annotated[StreamQuery, Query()], idempotency_key: RetryHeader = None
+    ) -> Response:
         """Predicts, then learns. The first call creates the stream with the server's defaults."""
-        predictions = await engine.predict_in_stream(key(name), await read_images(request, query.ref), query)
-        return await reply(PredictReply(model=engine.model, predictions=predictions))
+        return await answer(request, checked_name(name), query, idempotency_key)
 
-    @router.put("/streams/{name}", openapi_extra=documented(StreamSettings))
-    async def configure_stream(name: str, request: Request) -> StreamReport:
+    @router.put("/streams/{name}", openapi_extra=documented(StreamChange))
+    async def configure_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Creates a stream, or changes the settings that are given."""
-        settings = await read_json(request, StreamSettings)
-        return await engine.configure(key(name), settings.model_dump(exclude_unset=True))
+        with engine.lease() as lease:
+            change = await read_json(request, StreamChange, lease)
+        if change.locked is not None:
+            caller_of(request).must_be_operator("lock or unlock a stream")
+        changes = change.model_dump(exclude_unset=True, exclude={"locked"})
+        return await engine.configure(_reach(request, query), checked_name(name), changes, change.locked)
 
     @router.get("/streams", response_model=StreamsReply)
-    async def list_streams(query: Annotated[StreamsQuery, Query()]) -> Response:
-        found, following = await engine.streams(LOCAL, query.after, query.limit)
-        return await reply(StreamsReply(streams=found, next=following))
+    async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
+        found, following = await engine.streams(_reach(request, query), query.after, query.limit)
+        return await _reply(StreamsReply(streams=found, next=following))
 
     @router.get("/streams/{name}")
-    async def describe_stream(name: str) -> StreamReport:
-        return await engine.describe(key(name))
+    async def describe_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
+        return await engine.describe(_reach(request, query).key(checked_name(name)))
 
     @router.post("/streams/{name}/reset")
-    async def reset_stream(name: str) -> StreamReport:
+    async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Forgets what was learnt. Settings, past predictions and their labels stay."""
-        return await engine.reset(key(name))
+        return await engine.reset(_reach(request, query), checked_name(name))
 
     @router.delete("/streams/{name}", status_code=204)
-    async def delete_stream(name: str) -> None:
+    async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
-        await engine.erase(key(name))
+        await engine.erase(_reach(request, query), checked_name(name))
 
     @router.post("/labels", openapi_extra=documented(Labels))
-    async def label(request: Request) -> LabelsReply:
+    async def label(request: Request, query: WhoseQuery) -> LabelsReply:
         """Gives earlier predictions their true classes. They are stored before the reply is sent."""
-        statuses = await engine.label(LOCAL, (await read_json(request, Labels)).labels)
-        return LabelsReply(results=[LabelResult(status=status) for status in statuses])
+        with engine.lease() as lease:
+            labels = (await read_json(request, Labels, lease)).labels
+            return LabelsReply.of(await engine.label(_reach(request, query), labels))
 
     @router.get("/predictions", response_model=PredictionsReply)
-    async def find_predictions(query: Annotated[PredictionsQuery, Query()]) -> Response:
+    async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
-        found, following = await engine.predictions(LOCAL, **query.model_dump())
-        return await reply(PredictionsReply(predictions=found, next=following))
+        found, following = await engine.predictions(_reach(request, query), **query.model_dump(exclude={"owner"}))
+        return await _reply(PredictionsReply(predictions=found, next=following))
 
     @router.get("/model")
     async def describe_model() -> dict[str, Any]:

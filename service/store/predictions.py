@@ -5,9 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...models.identity import UNNAMED
+from ...models.identity import UNNAMED, Reach, StreamKey
 from ...models.reports import Label, PastPrediction
-from .schema import bundles, predictions, streams
+from .schema import bundles, indexed, predictions, streams
 
 
 def register_bundle(db: sa.Connection, model: str, classes: list[str]) -> dict[str, set[str]]:
@@ -17,31 +17,39 @@ def register_bundle(db: sa.Connection, model: str, classes: list[str]) -> dict[s
     return {row.model: set(row.classes) for row in db.execute(bundles.select())}
 
 
-def named_by(db: sa.Connection, owner: str, labels: Sequence[Label]) -> list[Any]:
+def named_by(db: sa.Connection, reach: Reach, labels: Sequence[Label]) -> list[Any]:
     """Each label's row, or None. A `ref` that was sent more than once means its latest prediction."""
-    by_id = _of(owner).where(predictions.c.id == sa.bindparam("id"))
-    by_ref = _of(owner).where(predictions.c.ref == sa.bindparam("ref"), streams.c.name == sa.bindparam("name"))
-    latest = by_ref.order_by(predictions.c.serial.desc()).limit(1)
+    p = predictions.c
+    by_id = _of(reach.only).where(p.id == sa.bindparam("id"))
+    by_ref = _of(reach.owner).where(p.ref_hash == sa.bindparam("ref"), streams.c.name == sa.bindparam("name"))
+    latest = by_ref.order_by(p.serial.desc()).limit(1)
     return [
-        db.execute(latest, {"ref": label.ref, "name": label.stream or UNNAMED}).first()
+        db.execute(latest, {"ref": indexed(label.ref), "name": label.stream or UNNAMED}).first()
         if label.id is None
         else db.execute(by_id, {"id": label.id}).first()
         for label in labels
     ]
 
 
+def earlier_reply(db: sa.Connection, key: StreamKey, retry_key: str) -> Any:
+    """The row that holds the reply to a request with this retry key, or None."""
+    query = _of(key.owner).where(streams.c.name == key.name, predictions.c.retry_hash == indexed(retry_key))
+    return db.execute(query).first()
+
+
 def page(
-    db: sa.Connection, owner: str, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+    db: sa.Connection, owner: str | None, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
 ) -> tuple[list[PastPrediction], int | None]:
     """Oldest first, and where the next page starts if there is one."""
     query = _of(owner).where(predictions.c.serial > after).order_by(predictions.c.serial).limit(limit + 1)
-    for column, wanted in ((predictions.c.id, id), (streams.c.name, stream), (predictions.c.ref, ref)):
+    for column, wanted in ((predictions.c.id, id), (streams.c.name, stream), (predictions.c.ref_hash, indexed(ref))):
         if wanted is not None:
             query = query.where(column == wanted)
     rows = db.execute(query).all()
-    found = [PastPrediction(**row._asdict(), stream=row.name or None) for row in rows[:limit]]
+    found = [PastPrediction(**row._asdict(), stream=row.name or None, recorded=True) for row in rows[:limit]]
     return found, rows[limit - 1].serial if len(rows) > limit else None
 
 
-def _of(owner: str) -> sa.Select[Any]:
-    return sa.select(predictions, streams.c.name).join(streams).where(streams.c.owner == owner)
+def _of(owner: str | None) -> sa.Select[Any]:
+    everyone = sa.select(predictions, streams.c.owner, streams.c.name).join(streams)
+    return everyone if owner is None else everyone.where(streams.c.owner == owner)

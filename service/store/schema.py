@@ -1,12 +1,9 @@
-"""The store's tables, and opening a database that holds them."""
+"""The store's tables."""
 
-from pathlib import Path
+import hashlib
 from typing import Any
 
 import sqlalchemy as sa
-from filelock import BaseFileLock, FileLock, Timeout
-
-from ...models.errors import AcclimateError
 
 FORMAT_VERSION = 1
 
@@ -39,6 +36,7 @@ streams = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("scorecard", sa.JSON, nullable=False),
+    sa.Column("locked", sa.Boolean, nullable=False, default=False),
     sa.UniqueConstraint("owner", "name"),
     sqlite_autoincrement=True,  # a deleted stream's id must not come back
 )
@@ -51,6 +49,8 @@ progress = sa.Table(
     sa.Column("epoch", sa.BigInteger, nullable=False),
     sa.Column("events", sa.BigInteger, nullable=False),
     sa.Column("vitals", sa.JSON, nullable=False),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),  # the sum of its predictions'
     sa.PrimaryKeyConstraint("stream_id", "model"),
 )
 
@@ -74,7 +74,9 @@ predictions = sa.Table(
     sa.Column("number", sa.BigInteger, nullable=False),
     sa.Column("position", sa.BigInteger, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),  # about what the row takes on disk
     sa.Column("ref", sa.Text),
+    sa.Column("ref_hash", sa.LargeBinary),
     sa.Column("label", sa.Text, nullable=False),
     sa.Column("adapted_label", sa.Text, nullable=False),
     sa.Column("frozen_label", sa.Text, nullable=False),
@@ -84,9 +86,14 @@ predictions = sa.Table(
     sa.Column("entropy", sa.Double, nullable=False),
     sa.Column("probabilities", sa.JSON, nullable=False),
     sa.Column("features", sa.LargeBinary, nullable=False),
+    # On the first prediction of a request that had a retry key.
+    sa.Column("retry_hash", sa.LargeBinary),
+    sa.Column("request_digest", sa.LargeBinary),
+    sa.Column("reply", sa.LargeBinary),
     sa.UniqueConstraint("stream_id", "model", "number"),
     sa.Index("predictions_by_stream", "stream_id", "serial"),
-    sa.Index("predictions_by_ref", "ref", "stream_id"),
+    sa.Index("predictions_by_ref", "ref_hash", "stream_id"),
+    sa.Index("predictions_by_retry", "retry_hash", "stream_id"),
     sqlite_autoincrement=True,
 )
 
@@ -103,48 +110,6 @@ changes = sa.Table(
 )
 
 
-def open_database(url: str) -> sa.Engine:
-    """Connects, and makes the tables if there are none."""
-    if not url.startswith("sqlite:///"):
-        raise AcclimateError("The store must be a SQLite URL, such as sqlite:///acclimate.db.")
-    database = sa.create_engine(url, poolclass=sa.StaticPool, connect_args={"check_same_thread": False})
-    sa.event.listen(database, "connect", _set_up_sqlite)
-    try:
-        with database.begin() as db:
-            _check_format(db, url)
-        with database.connect() as db:  # only now that the file is known to be ours
-            db.exec_driver_sql("PRAGMA journal_mode=WAL")
-    except sa.exc.DBAPIError as error:
-        raise AcclimateError(f"Cannot open the store {url}: {error.orig}. Choose another --store.") from error
-    return database
-
-
-def lock_for_one_server(database: sa.Engine) -> BaseFileLock:
-    """Two servers would keep taking streams from each other. SQLite's own lock would shut out backups too."""
-    lock = FileLock(f"{Path(database.url.database or '').resolve()}.lock", thread_local=False)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise AcclimateError(
-            f"Another server is using the store {database.url}. Stop it, or choose another --store."
-        ) from None
-    return lock
-
-
-def _set_up_sqlite(connection: Any, _: object) -> None:
-    connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
-
-
-def _check_format(db: sa.Connection, url: str) -> None:
-    tables = sa.inspect(db).get_table_names()
-    if not tables:
-        db.exec_driver_sql("BEGIN")  # or SQLite's driver would commit each table on its own
-        metadata.create_all(db)
-        db.execute(store_format.insert().values(version=FORMAT_VERSION))
-    elif store_format.name not in tables:
-        raise AcclimateError(f"{url} is another program's database. Choose another --store.")
-    elif (version := db.scalars(sa.select(store_format.c.version)).one()) > FORMAT_VERSION:
-        raise AcclimateError(
-            f"The store {url} has format {version}, and this version of Acclimate reads up to "
-            f"{FORMAT_VERSION}. Upgrade Acclimate."
-        )
+def indexed(text: str | None) -> bytes | None:
+    """A short stand-in for a client's text, which may be too long for an index."""
+    return None if text is None else hashlib.sha256(text.encode()).digest()[:16]

@@ -1,12 +1,13 @@
 """Jobs on stored streams. A stored stream is a snapshot and the numbered events since."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
-from ...models.identity import UNNAMED, StreamKey
+from ...models.identity import SEQUENCE, UNNAMED, StreamKey
 from ...models.reports import StreamReport
 from ...models.scorecard import Scorecard
 from .schema import changes, predictions, progress, snapshots, streams
@@ -51,11 +52,12 @@ class Entry:
         return self.first + len(self.predictions) + len(self.changes)
 
 
-def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | None) -> Stored:
-    """Claims a stream. One that does not exist is made if there are `new_settings` for it."""
+def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | None, limit: int) -> Stored:
+    """Claims a stream. One that does not exist is made if there are `new_settings` for it, and room."""
     if not exists(db, key):
         if new_settings is None:
             raise no_such_stream(key)
+        _check_room(db, key, limit)
         db.execute(streams.insert().values(owner=key.owner, name=key.name, settings=new_settings, scorecard={}))
     stream = db.execute(streams.select().where(*_is(key))).one()
 
@@ -64,7 +66,8 @@ def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | N
 
     db.execute(progress.update().where(progress.c.stream_id == stream.id).values(epoch=progress.c.epoch + 1))
     if not db.execute(own(progress)).first():
-        db.execute(progress.insert().values(stream_id=stream.id, model=model, epoch=1, events=0, vitals={}))
+        start_of = {"epoch": 1, "events": 0, "vitals": {}, "time": time.time(), "size": 0}
+        db.execute(progress.insert().values(stream_id=stream.id, model=model, **start_of))
     reached = db.execute(own(progress)).one()
     snapshot = db.execute(own(snapshots)).first()
     start = snapshot.events if snapshot else 0
@@ -87,7 +90,8 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     """Refuses an entry under an old claim, and one that would follow a gap left by a failed write."""
     place = {"stream_id": claim.stream_id, "model": claim.model}
     advance = progress.update().filter_by(**place, epoch=claim.epoch, events=entry.first)
-    if not db.execute(advance.values(events=entry.end, vitals=entry.vitals)).rowcount:
+    size = progress.c.size + sum(row["size"] for row in entry.predictions)
+    if not db.execute(advance.values(events=entry.end, vitals=entry.vitals, time=time.time(), size=size)).rowcount:
         raise AcclimateError("The stream changed in the store meanwhile. Try again.", "unavailable")
     for table, rows in ((predictions, entry.predictions), (changes, entry.changes)):
         if rows:
@@ -100,6 +104,8 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     if entry.snapshot:
         db.execute(snapshots.delete().filter_by(**place))
         db.execute(snapshots.insert().values(**place, events=entry.end, **entry.snapshot))
+        # These were kept only to be replayed: the predictions hold the labels.
+        db.execute(changes.delete().filter_by(**place, kind="labels"))
 
 
 def erase(db: sa.Connection, key: StreamKey) -> None:
@@ -113,13 +119,33 @@ def describe(db: sa.Connection, key: StreamKey, model: str) -> StreamReport:
     return _report(row)
 
 
-def page(db: sa.Connection, owner: str, model: str, after: str | None, limit: int) -> list[StreamReport]:
-    query = _with_vitals(model).where(streams.c.owner == owner, streams.c.name > (after or UNNAMED))
-    return [_report(row) for row in db.execute(query.order_by(streams.c.name).limit(limit))]
+def page(
+    db: sa.Connection, owner: str | None, model: str, after: str, limit: int
+) -> tuple[list[StreamReport], str | None]:
+    """In order of owner and name, and where the next page starts if there is one."""
+    order = streams.c.owner, streams.c.name
+    query = _with_vitals(model).where(streams.c.name != UNNAMED, sa.tuple_(*order) > after.partition("/")[::2])
+    if owner is not None:
+        query = query.where(streams.c.owner == owner)
+    found = [_report(row) for row in db.execute(query.order_by(*order).limit(limit + 1))]
+    return found[:limit], f"{found[limit - 1].owner}/{found[limit - 1].name}" if len(found) > limit else None
+
+
+def refuse_if_locked(db: sa.Connection, key: StreamKey) -> None:
+    if db.scalar(sa.select(streams.c.locked).where(*_is(key))):
+        raise AcclimateError(f"An operator has locked the stream {key.name!r}. Ask them to change it.", "forbidden")
 
 
 def no_such_stream(key: StreamKey) -> AcclimateError:
+    if key.name.startswith(SEQUENCE):
+        return AcclimateError(f"The {key.name} has not started, or has ended. Set sequence_start.", "bad_request")
     return AcclimateError(f"There is no stream {key.name!r}. Its first prediction, or a PUT, makes it.", "not_found")
+
+
+def _check_room(db: sa.Connection, key: StreamKey, limit: int) -> None:
+    named = sa.select(sa.func.count()).where(streams.c.owner == key.owner, streams.c.name != UNNAMED)
+    if key.name != UNNAMED and db.scalars(named).one() >= limit:
+        raise AcclimateError(f"An owner has at most {limit:,} streams (--max-streams). Delete some.", "too_many")
 
 
 def _is(key: StreamKey) -> list[sa.ColumnElement[bool]]:
@@ -133,4 +159,6 @@ def _with_vitals(model: str) -> sa.Select[Any]:
 
 def _report(row: Any) -> StreamReport:
     measures = Scorecard(**row.scorecard).measures().model_dump()
-    return StreamReport(name=row.name, **row.settings, **(row.vitals or {}), **measures)
+    return StreamReport(
+        owner=row.owner, name=row.name, locked=row.locked, **row.settings, **(row.vitals or {}), **measures
+    )

@@ -2,23 +2,32 @@
 
 import asyncio
 import logging
+import math
 import queue
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
-from .schema import lock_for_one_server, open_database
+from .database import open_database
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-GATHER_SECONDS = 0.25
+# All in seconds.
+GATHER = 0.25
+MAX_LAG = 1.0  # beyond which an answer waits for its commit
+PATIENCE = 10.0
+REST = 1.0  # after a failure, before the database is tried again
+DISTRUST = 60.0  # after a failure, during which answers wait for their commits
+
+MAX_JOBS = 256  # in a transaction
 
 logger = logging.getLogger("acclimate.store")
 
@@ -28,6 +37,7 @@ class _Job:
     work: Callable[[sa.Connection], Any]
     awaited: bool
     done: Future[Any] = field(default_factory=Future)
+    since: float = field(default_factory=time.monotonic)
 
 
 class Store:
@@ -37,11 +47,29 @@ class Store:
     """
 
     def __init__(self, url: str) -> None:
-        self._database = open_database(url)
-        self._lock = lock_for_one_server(self._database)
+        with ExitStack() as opening:
+            self._database = open_database(url, opening)
+            self._open = opening.pop_all()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="store", daemon=True)
-        self._thread.start()
+        self._oldest: _Job | None = None
+        self._failed_at = -math.inf
+        self.thread = threading.Thread(target=self._work, name="store", daemon=True)
+        self.thread.start()
+
+    @property
+    def lag(self) -> float:
+        """The age of the oldest job that is not yet committed."""
+        return time.monotonic() - job.since if (job := self._oldest) else 0.0
+
+    @property
+    def prompt(self) -> bool:
+        """Whether a job given now can be counted on to be committed soon."""
+        return self.lag < MAX_LAG and time.monotonic() > self._failed_at + DISTRUST and self.thread.is_alive()
+
+    def check(self) -> None:
+        """Refuses at once while the database is down or stuck, so that nothing piles up."""
+        if self.lag > PATIENCE or time.monotonic() < self._failed_at + REST or not self.thread.is_alive():
+            raise _failure()
 
     def submit(self, work: Callable[[sa.Connection], T], awaited: bool = False) -> Future[T]:
         """The future ends once the job is committed: at once if it is `awaited`, or else soon."""
@@ -51,27 +79,31 @@ class Store:
         return job.done
 
     async def run(self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.wrap_future(self.submit(lambda db: work(db, *args, **kwargs), awaited=True))
+        self.check()
+        return await committed(self.submit(lambda db: work(db, *args, **kwargs), awaited=True))
 
     def close(self) -> None:
-        """Commits what is waiting."""
+        """Commits what is waiting, unless the database is stuck."""
         self._jobs.put(None)
-        self._thread.join()
-        self._database.dispose()
-        self._lock.release()
+        while self.thread.is_alive() and self.lag < 3 * PATIENCE:
+            self.thread.join(0.1)
+        if not self.thread.is_alive():
+            self._open.close()
 
     def _work(self) -> None:
         while True:
             jobs = [self._jobs.get()]
-            deadline = time.monotonic() + GATHER_SECONDS
+            self._oldest = jobs[0]
+            deadline = jobs[0].since + GATHER if jobs[0] else 0
             hurried = False
-            while (last := jobs[-1]) and (left := deadline - time.monotonic()) > 0:
+            while (last := jobs[-1]) and len(jobs) < MAX_JOBS:
                 hurried = hurried or last.awaited
                 try:
-                    jobs.append(self._jobs.get(block=not hurried, timeout=left))
+                    jobs.append(self._jobs.get(block=not hurried, timeout=max(0, deadline - time.monotonic())))
                 except queue.Empty:
                     break
             self._commit([job for job in jobs if job])
+            self._oldest = None
             if jobs[-1] is None:
                 return
 
@@ -80,9 +112,9 @@ class Store:
             with self._database.begin() as db:
                 outcomes = [_attempt(job, db) for job in jobs]
         except Exception as error:
-            cause = getattr(error, "orig", error)
-            logger.error("The store failed: %s", cause)
-            outcomes = [AcclimateError(f"The store failed: {cause}. Try again.", "unavailable") for _ in jobs]
+            self._failed_at = time.monotonic()
+            logger.error("The store failed: %s", getattr(error, "orig", None) or repr(error))
+            outcomes = [_failure() for _ in jobs]
         for job, outcome in zip(jobs, outcomes, strict=True):
             if isinstance(outcome, AcclimateError):
                 job.done.set_exception(outcome)
@@ -90,8 +122,20 @@ class Store:
                 job.done.set_result(outcome)
 
 
+async def committed(job: Future[T]) -> T:
+    try:
+        async with asyncio.timeout(PATIENCE):
+            return await asyncio.wrap_future(job)
+    except TimeoutError:
+        raise _failure() from None
+
+
 def _attempt(job: _Job, db: sa.Connection) -> Any:
     try:
         return job.work(db)
     except AcclimateError as refusal:
         return refusal
+
+
+def _failure() -> AcclimateError:
+    return AcclimateError("The store is failing, and the server's log has the cause. Try again.", "unavailable")

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from acclimate.cli.main import main
 from acclimate.cli.predict import files_by_ref
 from acclimate.models.files import images_under
 from tests.helpers import run
@@ -89,6 +90,9 @@ def places(digits, bundle_path, tmp_path_factory):
         ("serve damaged --port 0", "encoder.onnx does not match"),
         ("serve {bundle} --port {busy}", "already in use"),
         ("serve {bundle} --port 0 --store sqlite:///missing/a.db", "Cannot open the store"),
+        ("serve {bundle} --port 0 --store acclimate.db", "--store takes sqlite:///FILE"),
+        ("serve {bundle} --port 0 --store postgresql://me:hush@127.0.0.1:{deaf}/a", "postgresql://me:***@"),
+        ("serve {bundle} --port 0 --host 0.0.0.0", "Give --api-keys, or --no-auth"),
         ("evaluate {bundle} {digits} --domain moon", "Unknown domain 'moon'"),
         ("evaluate {bundle} {digits} --scenario shufled", "Did you mean 'shuffled'"),
         ("evaluate {bundle} {digits} --method tnt", "Did you mean 'tent'"),
@@ -98,10 +102,17 @@ def places(digits, bundle_path, tmp_path_factory):
         ("predict {digits} --url http://127.0.0.1:{deaf}", "acclimate serve"),
     ],
 )
-def test_bad_input_gets_one_clear_message(places, command, words):
-    result = run(*(word.format(**places) for word in command.split()), cwd=places["root"])
-    assert result.returncode == 1
-    assert result.stderr.splitlines()[-1].startswith("Error: ")
-    assert words in result.stderr
-    assert "Traceback" not in result.stderr
+def test_bad_input_gets_one_clear_message(places, command, words, monkeypatch):
+    arguments = [word.format(**places) for word in command.split()]
+    monkeypatch.chdir(places["root"])
+    if arguments[0] == "serve":
+        result = run(*arguments)
+        assert result.returncode == 1
+        [message] = result.stderr.splitlines()
+    else:  # here, since a process of its own would spend seconds importing torch
+        monkeypatch.setattr(sys, "argv", ["acclimate", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        message = stop.value.code
+    assert message.startswith("Error: ") and words in message
     assert sorted(path.name for path in places["root"].iterdir()) == ["broken", "damaged", "empty"]

@@ -1,11 +1,17 @@
 import io
+from itertools import product
 
 import numpy as np
 import pytest
+import tifffile
+from hypothesis import example, given
+from hypothesis import strategies as st
 from PIL import Image
 
 from acclimate import AcclimateError
+from acclimate.models.files import images_under
 from acclimate.models.images import Preprocessing
+from tests.helpers import shared
 
 PREPROCESSING = Preprocessing(height=8, width=16, mean=(0, 0, 0), std=(1, 1, 1))
 
@@ -43,11 +49,71 @@ def test_exif_orientation_is_applied():
         (saved(Image.new("RGBA", (4, 4), (0, 0, 0, 0))), 255),
         (saved(Image.fromarray(np.full((4, 4), 100 * 257, np.uint16))), 100),
         (saved(Image.new("F", (4, 4), 0.2), "TIFF"), 51),
+        (saved(Image.new("F", (4, 4), 51), "TIFF"), 51),
+        (saved(Image.new("I", (4, 4), 51), "TIFF"), 51),
+        (saved(Image.fromarray(np.full((4, 4), 9, np.uint16)), transparency=9), 255),
+        (saved(Image.new("CMYK", (4, 4), (0, 0, 0, 55)), "TIFF"), 200),
     ],
-    ids=["transparent", "16-bit", "float"],
+    ids=["transparent", "16-bit", "float", "float to 255", "32-bit", "transparent 16-bit", "CMYK"],
 )
 def test_other_modes_become_their_plain_twin(file, grey):
     assert (PREPROCESSING.pixels(file) == grey).all()
+
+
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_tiffs_that_pillow_has_no_mode_for_give_their_plain_twin(planes):
+    def pixels(samples, **options):
+        file, laid_out = io.BytesIO(), samples if planes == "contig" else np.moveaxis(samples, -1, 0)
+        tifffile.imwrite(file, laid_out, planarconfig=planes, **options)
+        return PREPROCESSING.pixels(file.getvalue())
+
+    twin = np.random.default_rng(0).integers(0, 256, (8, 16, 3), np.uint8)
+    turned = [(0x0112, "H", 1, 3)]
+    floats = twin[::-1, ::-1].astype(np.float32) / 255
+    np.testing.assert_array_equal(pixels(floats, photometric="rgb", compression="zlib", extratags=turned), twin)
+    inks = np.dstack([255 - twin, np.zeros((8, 16), np.uint8), np.full((8, 16), 255, np.uint8)])
+    inks[0, :, 4], twin[0] = 0, 255
+    np.testing.assert_array_equal(pixels(inks, photometric="separated", extrasamples=[2], compression="lzw"), twin)
+    with pytest.raises(AcclimateError, match="kind of TIFF"):
+        pixels(floats, photometric="rgb", compression="lzma")
+
+
+def test_a_portrait_is_the_same_in_all_eight_orientations():
+    first, *others = (PREPROCESSING.pixels(file).astype(int) for file in images_under(shared("formats/exif")))
+    assert len(others) == 7 and np.abs(others - first).mean((1, 2, 3)).max() < 1
+
+
+def test_a_10_bit_heic_ramp_runs_from_black_to_white():
+    ramp = PREPROCESSING.pixels(shared("formats/heif/L_10__128x128.heif"))[:, 0, 0]
+    np.testing.assert_allclose(ramp, np.arange(16, 256, 32), atol=6)
+
+
+def test_a_white_level_scales_a_12_bit_image():
+    file = saved(Image.fromarray(np.full((4, 4), 819, np.uint16)))
+    assert (PREPROCESSING.model_copy(update={"white_level": 4095}).pixels(file) == 51).all()
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_format_in_every_orientation_gives_its_plain_twin(format, orientation):
+    upright = np.kron([[0, 60], [180, 255]], np.ones((32, 64))).astype(np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = orientation = 1 if format in ("BMP", "GIF") else orientation  # those hold no EXIF
+    lying = upright.T if orientation > 4 else upright
+    axes = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (0,), 7: (0, 1), 8: (1,)}[orientation]
+    file = saved(Image.fromarray(np.flip(lying, axes)).convert("RGB"), format, exif=exif.tobytes(), quality=95)
+    np.testing.assert_allclose(PREPROCESSING.pixels(file), PREPROCESSING.pixels(upright).astype(int), atol=6)
+
+
+@given(st.binary(max_size=60))
+@example(b"\x08\0\0\0\x02\0\x12\x01\x02\0\x02\0\0\0x\0\0\0\x69\x87\x04\0\x01\0\0\0\xff\xff\xff\x7f")
+@pytest.mark.filterwarnings("ignore")
+def test_broken_exif_is_passed_over(junk):
+    for format, start in product(["JPEG", "PNG", "WEBP"], [b"Exif\0\0", b"Exif\0\0II*\0"]):
+        image = Image.new("RGB", (8, 8), "grey")
+        assert (
+            PREPROCESSING.pixels(saved(image, format, exif=start + junk)) == PREPROCESSING.pixels(saved(image, format))
+        ).all()
 
 
 @pytest.mark.parametrize(

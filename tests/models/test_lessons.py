@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from acclimate.models.answers import Answers
 from acclimate.models.lessons import Lessons, Outcomes
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
+from acclimate.training.scenarios import SCENARIOS
 from tests.helpers import teach
 
 each_method = pytest.mark.parametrize(
@@ -44,6 +46,31 @@ def test_a_corrected_label_leaves_no_trace(bundle, features, truths, settings):
     np.testing.assert_array_equal(*answers)
 
 
+def test_a_label_corrected_while_pinned_counts_once_the_stream_is_live_again(gaussians):
+    bundle, features, truths = gaussians
+    stream, twin = Stream(bundle, StreamSettings()), Stream(bundle, StreamSettings())
+    teach(twin, twin.predict(features[:100]), truths[:100], features[:100])
+    teach(stream, early := stream.predict(features[:100]), (truths[:100] + 1) % 4, features[:100])
+    stream.configure(StreamSettings(mode="pinned"))
+    teach(stream, early, truths[:100], features[:100])
+    stream.configure(StreamSettings())
+    np.testing.assert_array_equal(*(one.predict(features[100:]).adapted_labels for one in (stream, twin)))
+
+
+def test_late_labels_of_one_class_do_not_claim_the_next(bundle, features, truths):
+    gains = []
+    for seed in range(4):
+        rows = SCENARIOS["sorted"](truths, 0 * truths, np.random.default_rng(seed)).reshape(-1, 16)
+        stream, answers = Stream(bundle, StreamSettings()), []
+        for i, part in enumerate(rows):
+            answers.append(stream.predict(features[part]))
+            if i >= 6:
+                teach(stream, answers[i - 6], truths[rows[i - 6]], features[rows[i - 6]])
+        whole, labels = Answers.join(*answers), truths[rows.flat]
+        gains.append((whole.adapted_labels == labels).mean() - (whole.frozen_labels == labels).mean())
+    assert np.mean(gains) > -0.025
+
+
 def test_a_flood_of_one_class_does_not_push_out_a_rare_one():
     def lessons(positions, label):
         return Lessons(np.array(positions), np.full(len(positions), label), np.zeros((len(positions), 1)))
@@ -57,8 +84,10 @@ def test_the_advantage_is_mcnemar_s_statistic_with_classes_weighted_alike():
         return Outcomes(np.arange(len(labels)), *map(np.array, (labels, adapted, frozen))).advantage()
 
     assert advantage([0] * 20, [0] * 4 + [1] * 16, [1] * 4 + [0] * 12 + [1] * 4) == pytest.approx((4 - 12) / 16**0.5)
-    # Ten wins in a class of 100 count for less than two losses in a class of 2.
-    assert advantage([0] * 100 + [1] * 2, [0] * 102, [1] * 10 + [0] * 90 + [1] * 2) < 0
+    # Ten wins in a class of 100 count for less than four losses in a class of 4.
+    assert advantage([0] * 100 + [1] * 4, [0] * 104, [1] * 10 + [0] * 90 + [1] * 4) < 0
+    # But a class with a single label cannot drown a hundred losses.
+    assert advantage([0] * 200 + [1], [1] * 100 + [0] * 100 + [1], [0] * 201) < -3
 
 
 def test_a_stream_falls_back_when_labels_show_harm_and_returns_when_they_do_not(gaussians):

@@ -57,6 +57,14 @@ def test_one_window_later_it_has_recovered_from_senseless_images(bundle, feature
     np.testing.assert_allclose(abused.predict(features).probabilities, fresh.predict(features).probabilities, atol=1e-3)
 
 
+def test_after_a_move_to_another_site_the_old_one_s_images_are_left_out(gaussians):
+    bundle, here, _ = gaussians
+    there = here[::-1] + np.resize(np.float32([2.5, -2.5]), here.shape[1])
+    moved, fresh = Stream(bundle, StreamSettings(runs=False)), Stream(bundle, StreamSettings(runs=False))
+    moved.predict(there[:320])
+    np.testing.assert_allclose(*(one.predict(here[:128]).probabilities[32:] for one in (moved, fresh)), atol=1e-4)
+
+
 def test_the_rule_is_that_of_gaussians_drawn_toward_the_sources():
     random = np.random.default_rng(0)
     x, q = random.normal(1, 2, (50, 3)), random.dirichlet([1, 1], 50)

@@ -66,6 +66,18 @@ def test_a_label_from_before_a_reset_is_only_counted(client, shifted, name):
     assert stream.describe().labels == 2
 
 
+def test_a_stream_says_when_labels_have_made_it_fall_back(client, http, shifted, name):
+    stream = client.stream(name)
+    stream.configure(method="retrain-heads", rate=1, guards=False, batch=4)
+    answers = stream.predict(shifted[:300])
+    client.label({"id": a.id, "true_label": a.frozen_label} for a in answers)
+    report, [later] = stream.describe(), stream.predict(shifted[0])
+    assert report.fallen_back and not later.adapted
+    assert report.current_balanced_accuracy < report.current_frozen_balanced_accuracy == pytest.approx(1)
+    assert metric(http, "acclimate_stream_fallen_back", stream=name) == 1
+    assert stream.configure(method="refit").current_balanced_accuracy is None
+
+
 def test_top_k_does_not_thin_what_is_stored(client, shifted, name):
     [answer] = client.stream(name).predict(shifted[0], top_k=1)
     assert [len(past.probabilities) for past in (answer, *client.predictions(id=answer.id))] == [1, 4]

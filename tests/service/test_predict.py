@@ -24,7 +24,7 @@ def test_every_kind_of_body_gives_the_same_answer(http, model, shifted):
     assert len({answer.pop("id") for answer in answers}) == 5
     assert answers == [answers[0]] * 5
     answer, chances = answers[0], answers[0]["probabilities"]
-    assert set(answer) == {"ref", "label", "confidence", "entropy", "probabilities", "frozen_label", "adapted"}
+    assert " ".join(answer) == "ref label confidence entropy probabilities frozen_label adapted recorded"
     assert sorted(chances) == model.classes
     assert answer["confidence"] == chances[answer["label"]] == max(chances.values())
     assert answer["entropy"] == pytest.approx(-sum(p * math.log(p) for p in chances.values()), abs=1e-5)
@@ -92,7 +92,7 @@ def test_a_bad_request_names_its_cause(http, method, path, body, status, words):
 
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(http):
     with socket.create_connection((http.base_url.host, http.base_url.port), timeout=30) as connection:
-        connection.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: test\r\nContent-Length: 200000000\r\n\r\n")
+        connection.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 200000000\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 

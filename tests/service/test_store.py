@@ -1,5 +1,6 @@
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
+from functools import partial
 
 import httpx
 import pytest
@@ -7,34 +8,18 @@ import safetensors.numpy
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.cli.launch import running_server
 from acclimate.models.bundle import Bundle
 from acclimate.models.identity import StreamKey
 from acclimate.service.store import streams
-from acclimate.service.store.schema import open_database
+from acclimate.service.store.database import open_database
 from tests.helpers import assert_same_answers, metric, table
 
 SETTINGS = {"method": "retrain-heads", "rate": 0.01}
 
 
-@pytest.fixture
-def serve(bundle_path, tmp_path):
-    """Starts servers, one after another, on the same store."""
-
-    @contextmanager
-    def start(*options, bundle=bundle_path, kill=False):
-        with running_server(bundle, tmp_path / "test.db", "--device", "cpu", *options) as (url, process):
-            with acclimate.Client(url) as client:
-                client.url = url
-                yield client
-            if kill:
-                process.kill()
-
-    return start
-
-
 @pytest.mark.parametrize("kill", [False, True], ids=["stopped", "killed"])
-def test_after_a_restart_a_stream_goes_on_where_it_was(serve, model, shifted, kill):
+def test_after_a_restart_a_stream_goes_on_where_it_was(serve, store, model, shifted, kill):
+    serve = partial(serve, store=store)
     files = (shifted * 3)[:1150]  # past the first snapshot
     with serve(kill=kill) as client:
         stream = client.stream("camera")
@@ -84,6 +69,21 @@ def test_retrain_all_is_capped_and_saved_without_its_images(serve, model, shifte
     assert states and not any(tensor.dtype == "uint8" for state in states for tensor in state.values())
 
 
+def test_a_pinned_stream_of_any_method_outlasts_a_kill(serve, shifted):
+    expected = {}
+    with serve(kill=True) as client:
+        for method in ("refit", "retrain-heads", "retrain-all"):
+            stream = client.stream(method)
+            stream.configure(method=method, rate=1e-3)
+            stream.predict(shifted[:70])
+            stream.configure(mode="pinned")
+            expected[method] = stream.predict(shifted[:40])
+    with serve() as client:
+        for method, answers in expected.items():
+            assert all(answer.adapted for answer in answers)
+            assert_same_answers(client.stream(method).predict(shifted[:40]), answers)
+
+
 def test_a_second_server_on_the_same_store_is_refused(serve):
     with serve(), pytest.raises(AcclimateError, match="Another server is using"), serve():
         pass
@@ -119,19 +119,19 @@ def test_a_new_bundle_starts_afresh_and_going_back_finds_the_old_state(serve, bu
     assert (report.images, report.steps, report.labels, report.accuracy) == (64, 2, 1, 1)
 
 
-def test_only_the_latest_claim_may_write_and_never_after_a_gap(tmp_path):
+def test_only_the_latest_claim_may_write_and_never_after_a_gap(store):
     key = StreamKey("local", "camera")
 
     def reset_at(number):
         return streams.Entry(number, changes=[{"number": number, "time": 0, "kind": "reset", "detail": {}}])
 
-    with open_database(f"sqlite:///{tmp_path}/test.db").begin() as db:
-        stale, current = streams.load(db, key, "model", {}).claim, streams.load(db, key, "model", {}).claim
+    with ExitStack() as stack, open_database(store, stack).begin() as db:
+        stale, current = streams.load(db, key, "model", {}, 1).claim, streams.load(db, key, "model", {}, 1).claim
         for claim, number in [(stale, 0), (current, 1)]:
             with pytest.raises(AcclimateError, match="changed in the store"):
                 streams.write(db, claim, reset_at(number))
         streams.write(db, current, reset_at(0))
-        assert [event.kind for event in streams.load(db, key, "model", None).since] == ["reset"]
+        assert [event.kind for event in streams.load(db, key, "model", None, 1).since] == ["reset"]
 
 
 @pytest.mark.parametrize(
@@ -146,6 +146,6 @@ def test_a_database_that_is_not_ours_to_use_is_refused_untouched(tmp_path, scrip
     with closing(sqlite3.connect(path)) as db:
         db.executescript(script)
     before = path.read_bytes()
-    with pytest.raises(AcclimateError, match=message):
-        open_database(f"sqlite:///{path}")
+    with pytest.raises(AcclimateError, match=message), ExitStack() as stack:
+        open_database(f"sqlite:///{path}", stack)
     assert path.read_bytes() == before

@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from acclimate import AcclimateError
-from acclimate.models.identity import StreamKey
+from acclimate.models.identity import Reach, StreamKey
 from acclimate.models.prediction import Detail
 from acclimate.service.engine import Engine
 from acclimate.service.settings import ServerSettings
-from acclimate.service.uploads import Upload
+from acclimate.service.uploads import Ask, Upload
 from tests.helpers import assert_same_answers, metric
 
 
@@ -81,21 +81,24 @@ def test_a_name_stays_text_in_paths_queries_and_metrics(client, http, shifted):
     assert metric(http, "acclimate_stream_images", stream=name) == 1
 
 
-def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_path, shifted, tmp_path):
+def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_path, shifted):
     slow = io.BytesIO()
     Image.new("RGB", (3000, 3000)).save(slow, "PNG")
     key, quick = StreamKey("local", "ordered"), shifted[0].read_bytes()
 
     async def scenario():
-        engine = Engine(ServerSettings(bundle=bundle_path, store=f"sqlite:///{tmp_path}/test.db"))
-        first = asyncio.create_task(engine.predict_in_stream(key, [Upload(slow.getvalue(), "slow")], Detail()))
-        reset = asyncio.create_task(engine.reset(key))
-        second = asyncio.create_task(engine.predict_in_stream(key, [Upload(quick, "quick")], Detail()))
-        await asyncio.sleep(0)
-        first.cancel()
-        await second
-        found, _ = await engine.predictions("local", None, "ordered", None, 0, 10)
-        await engine.close()
-        return [prediction.ref for prediction in found], (await reset).images
+        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
+
+            def send(data, ref):
+                return asyncio.create_task(engine.predict(key, Ask([Upload(data, ref)], Detail(), engine.lease())))
+
+            first = send(slow.getvalue(), "slow")
+            reset = asyncio.create_task(engine.reset(Reach(), key.name))
+            second = send(quick, "quick")
+            await asyncio.sleep(0)
+            first.cancel()
+            await second
+            found, _ = await engine.predictions(Reach(), None, "ordered", None, 0, 10)
+            return [prediction.ref for prediction in found], (await reset).images
 
     assert asyncio.run(scenario()) == (["slow", "quick"], 1)

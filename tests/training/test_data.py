@@ -135,6 +135,32 @@ def test_a_manifest_s_split_is_kept_but_for_copies_and_torn_groups(tmp_path, cap
     assert "2 validation images" in capsys.readouterr().err
 
 
+def test_figures_leave_out_what_the_sources_give_away_and_classes_that_the_model_lacks(tmp_path, capsys):
+    write(tmp_path, *(f"{i}.png" for i in range(9)))
+    shutil.copy(tmp_path / "0.png", tmp_path / "copy.png")
+    rows = ["0.png,a,x,,g", "1.png,a,x,,", "2.png,b,x,,", "3.png,b,x,,", "4.png,a,x,test,g", "5.png,a,x,test,"]
+    rows += ["copy.png,a,new,,", "6.png,a,new,,g", "7.png,lynx,new,,"]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,domain,split,Group ID", *rows]))
+    data = divided(list_images(tmp_path / "list.csv"), holdout="new")
+    assert [[Path(image).stem for image in part.images] for part in (data.test, data.held_out)] == [["5"], ["6"]]
+    said = capsys.readouterr().err
+    assert "leaving 2 test or held-out images" in said and "no class 'lynx'" in said
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_huge_group_is_not_held_back(seed):
+    units = np.repeat(range(4), [900, 40, 30, 30])
+    assert drawn(Dataset(["a"], ["x"], units, 0 * units, 0 * units), units, seed).sum() == 100
+
+
+def test_top_folders_named_for_splits_are_the_split(tmp_path):
+    write(tmp_path / "set", "Train/cat/1.png", "test/cat/2.png")
+    assert [entry[1:] for entry in list_images(tmp_path / "set")] == [
+        ("cat", "set", None, "train"),
+        ("cat", "set", None, "test"),
+    ]
+
+
 def test_unreadable_images_are_all_listed_and_can_be_skipped(digits, tmp_path, capsys):
     site = shutil.copytree(digits / "upright", tmp_path / "site")
     (site / "one/empty.png").touch()

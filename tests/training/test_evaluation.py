@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from acclimate.models.arrays import entropy, softmax, unit
+from acclimate.models.files import images_under
 from acclimate.training.baselines import t3a, tent
 from acclimate.training.evaluation import METHODS, evaluate
 from acclimate.training.listing import list_images
@@ -84,6 +85,14 @@ def test_every_method_is_measured_against_the_frozen_model(bundle, digits):
         assert result.gain == pytest.approx(result.accuracy - bundle.manifest.holdout["turned"].accuracy)
         assert np.mean(list(result.recall.values())) == pytest.approx(result.balanced_accuracy)
         assert result.accuracy > 0.5
+
+
+def test_stream_settings_can_be_tried(bundle_path, digits, model, tmp_path):
+    options = ["--method", "retrain-heads", "--scenario", "as-is", "--set", "guards=false", "--set", "rate=0.1"]
+    [result] = json.loads(run("evaluate", bundle_path, digits / "turned", *options, "--json").stdout)["results"]
+    files = images_under(digits / "turned")
+    answers = model.stream(method="retrain-heads", guards=False, rate=0.1).predict(files)
+    assert result["accuracy"] == np.mean([a.label == f.parent.name for a, f in zip(answers, files, strict=True)])
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(bundle_path, digits, tmp_path):

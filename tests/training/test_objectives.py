@@ -129,6 +129,16 @@ def test_only_joint_training_lets_the_objective_move_the_adapters(bilevel, moved
     assert changed == set(before if moved else network.model_weights())
 
 
+def test_the_outer_step_moves_only_the_adapters_and_on_the_plain_risk():
+    network, twin, settings = small_network(), small_network(), TrainingSettings(preset="drm-map").completed()
+    inner, outer = batch(), batch()
+    Learner(network, settings).step(500, [inner, outer])
+    Learner(twin, settings).step(500, [inner])
+    twin(outer).risks().mean().backward(inputs=list(twin.adapters.parameters()))
+    torch.optim.Adadelta(twin.adapters.parameters(), lr=0.05 / 2).step()  # half way, the cosine is a half
+    torch.testing.assert_close(network.state_dict(), twin.state_dict(), atol=1e-8, rtol=0)
+
+
 def test_the_penalty_rises_after_a_tenth_of_the_steps_and_adam_starts_again(outputs):
     network = small_network()
     learner = Learner(network, TrainingSettings(preset="drm-map", steps=20).completed())

@@ -68,7 +68,9 @@ def test_cropping_gives_torchvision_s_pixels(size):
     assert np.abs(ours.pixels(image) - np.asarray(theirs, int)).mean() < 0.5  # a pixel aside would give 30
 
 
-def test_streams_adapt_on_top_of_a_kept_head(classifier, digits, model, shifted, tmp_path, capsys):
+def test_a_stream_on_a_kept_head_learns_and_leaves_the_frozen_answers(
+    classifier, digits, model, shifted, tmp_path, capsys
+):
     kept = acclimate.train(digits, tmp_path / "kept", holdout="turned", classes=OWN_ORDER, **classifier)
     assert "Warning" not in capsys.readouterr().err
     answers = kept.stream().predict(shifted)
@@ -120,6 +122,12 @@ def test_a_transformers_backbone_takes_adapters_and_its_bundle_stands_alone(kind
     described = '{"size": {"height": 16, "width": 16}, "image_mean": [0.1, 0.2, 0.3], "image_std": [1, 1, 1]}'
     (tmp_path / "model/preprocessor_config.json").write_text(described)
     settings = {"preset": "map", "bilevel": "second-order", "steps": 2, "image_size": 8, "device": "cpu"}
+    weights = safetensors.torch.load_file(file := tmp_path / "model/model.safetensors")
+    safetensors.torch.save_file({f"wrapper.{name}": tensor for name, tensor in weights.items()}, tmp_path / "other")
+    wrapped = shutil.copytree(tmp_path / "model", tmp_path / "wrapped")
+    (tmp_path / "other").replace(wrapped / file.name)
+    with pytest.raises(AcclimateError, match=" lack "):
+        start(TrainingSettings(weights=wrapped))
     acclimate.train(digits, tmp_path / "bundle", weights=tmp_path / "model", **settings)
     shutil.rmtree(tmp_path / "model")
 

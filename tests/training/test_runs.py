@@ -1,5 +1,6 @@
 """Whole runs: every objective, resuming, and several processes."""
 
+import re
 import subprocess
 import sys
 import time
@@ -8,13 +9,16 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.models.arrays import unnest
+from acclimate.models.arrays import softmax, unnest
 from acclimate.models.bundle import Bundle
+from acclimate.models.runtime import TorchRuntime
 from acclimate.training.balance import Balance
 from acclimate.training.checkpoints import Checkpoint
+from acclimate.training.features import features_of
 from acclimate.training.listing import list_images
 from acclimate.training.loop import fine_tune
 from acclimate.training.objectives import WEIGHTS
@@ -59,6 +63,19 @@ def test_every_kind_of_adapter_and_bilevel_training_trains_and_each_differently(
     found = [trained_weights(data, tmp_path, preset="map", **kind) for kind in kinds]
     assert np.isfinite(found).all()
     assert len({weights.tobytes() for weights in found}) == len(kinds)
+
+
+def test_the_checkpoint_that_is_best_on_validation_is_kept(data, tmp_path, capsys):
+    first = start(TrainingSettings(steps=40, **QUICK))
+    # With wrong validation labels, training longer is not better.
+    wrong = replace(data, validation=replace(data.train, labels=(data.train.labels + 1) % 4).take(slice(None, None, 5)))
+    balance, checkpoint = Balance.of(data.train, True), Checkpoint(tmp_path / "a", first.settings, wrong)
+    encoder, heads = fine_tune(first.encoder, wrong, balance, first.settings, checkpoint, resume=False)
+    along = [float(share) for share in re.findall(r"balanced accuracy ([\d.]+)%", capsys.readouterr().err)]
+    z = features_of(wrong.validation.images, encoder.preprocessing, TorchRuntime(encoder))
+    answers = softmax(z @ heads.weight.mT + heads.bias[:, None]).mean(0).argmax(1)
+    assert max(along) > along[-1] + 1
+    assert 100 * balanced_accuracy_score(wrong.validation.labels, answers) == pytest.approx(max(along), abs=0.06)
 
 
 def test_a_killed_run_resumes_to_the_same_bundle(bundle, digits, tmp_path):

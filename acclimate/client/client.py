@@ -1,0 +1,132 @@
+"""What a program calls."""
+
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+from urllib.parse import quote
+
+import numpy as np
+
+from ..models.errors import AcclimateError
+from ..models.identity import checked_name
+from ..models.images import Images, ImageSource, default_ref, with_refs
+from ..models.prediction import Prediction
+from ..models.reports import LabelStatus, PastPrediction, StreamReport
+from .pipeline import Pipeline
+from .transport import Transport, file_bytes
+
+# Well within the server's limits on a request.
+_REQUEST_IMAGES = 32
+_REQUEST_BYTES = 32 * 2**20
+_REQUEST_LABELS = 1000
+
+
+class Client:
+    def __init__(self, url: str, *, api_key: str | None = None, timeout: float = 60, retries: int = 4) -> None:
+        self._transport = Transport(url, api_key, timeout, retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def model(self) -> dict[str, Any]:
+        """What `GET /v1/model` says."""
+        return self._transport.call("GET", "/v1/model")
+
+    def predict(self, images: Images, *, refs: Sequence[str | None] | None = None, **query: Any) -> list[Prediction]:
+        """The frozen model's answers. The query takes `selection`, `gamma`, `mix`, `top_k` and `explain`."""
+        return _predict(self._transport, "/v1/predict", with_refs(images, refs), _given(query))
+
+    def stream(self, name: str, *, owner: str | None = None) -> "RemoteStream":
+        """An operator can name another `owner`."""
+        return RemoteStream(self._transport, name, owner)
+
+    def label(self, labels: Iterable[Mapping[str, str]]) -> list[LabelStatus]:
+        """Each label has a `true_label`, and an `id` or else a `stream` and a `ref`."""
+        listed = [dict(label) for label in labels]
+        parts = (listed[start : start + _REQUEST_LABELS] for start in range(0, len(listed), _REQUEST_LABELS))
+        replies = (self._transport.call("POST", "/v1/labels", json={"labels": part}) for part in parts)
+        return [result["status"] for reply in replies for result in reply["results"]]
+
+    def predictions(
+        self, *, id: str | None = None, stream: str | None = None, ref: str | None = None
+    ) -> Iterator[PastPrediction]:
+        """Past answers, oldest first."""
+        query = _given({"id": id, "stream": stream, "ref": ref, "limit": 1000, "after": 0})
+        while query["after"] is not None:
+            page = self._transport.call("GET", "/v1/predictions", params=query)
+            yield from (PastPrediction(**past) for past in page["predictions"])
+            query["after"] = page["next"]
+
+
+class RemoteStream:
+    def __init__(self, transport: Transport, name: str, owner: str | None) -> None:
+        self._transport = transport
+        self._path = f"/v1/streams/{quote(checked_name(name), safe='')}"
+        self._whose = _given({"owner": owner})
+
+    def predict(self, images: Images, *, refs: Sequence[str | None] | None = None, **query: Any) -> list[Prediction]:
+        """Predicts, then learns. The query takes `top_k` and `explain`."""
+        return _predict(self._transport, f"{self._path}/predict", with_refs(images, refs), _given(query) | self._whose)
+
+    def pipeline(
+        self, images: Iterable[ImageSource], *, refs: Iterable[str | None] | None = None, **query: Any
+    ) -> Iterator[Prediction]:
+        """As `predict`, but over a WebSocket, taking images as they come and yielding their answers in order."""
+        named = ((image, default_ref(image)) for image in images) if refs is None else zip(images, refs, strict=True)
+        return Pipeline(self._transport, f"{self._path}/ws", _given(query) | self._whose).answers(named)
+
+    def configure(self, **settings: Any) -> StreamReport:
+        settings = {name: "inf" if value == np.inf else value for name, value in settings.items()}
+        return StreamReport(**self._transport.call("PUT", self._path, params=self._whose, json=settings))
+
+    def describe(self) -> StreamReport:
+        return StreamReport(**self._transport.call("GET", self._path, params=self._whose))
+
+    def reset(self) -> None:
+        self._transport.call("POST", f"{self._path}/reset", params=self._whose)
+
+    def delete(self) -> None:
+        self._transport.call("DELETE", self._path, params=self._whose)
+
+
+def _given(query: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in query.items() if value is not None}
+
+
+def _predict(
+    transport: Transport, path: str, named: list[tuple[ImageSource, str | None]], query: dict[str, Any]
+) -> list[Prediction]:
+    answers: list[Prediction] = []
+    try:
+        for part in _in_requests(named):
+            body = {"files": [("files", ("image", file)) for file, _ in part]}
+            refs = {"refs": json.dumps([ref for _, ref in part])}
+            reply = transport.call("POST", path, {"Idempotency-Key": uuid.uuid4().hex}, params=query, data=refs, **body)
+            answers += [Prediction(**prediction) for prediction in reply["predictions"]]
+    except AcclimateError as error:
+        if not answers:
+            raise
+        done = f"The first {len(answers)} images were answered, so do not send them again. Counting from there"
+        raise AcclimateError(f"{done}: {error}", error.code) from None
+    return answers
+
+
+def _in_requests(named: list[tuple[ImageSource, str | None]]) -> Iterator[list[tuple[bytes, str | None]]]:
+    part: list[tuple[bytes, str | None]] = []
+    size = 0
+    for image, ref in named:
+        file = file_bytes(image)
+        if part and (len(part) == _REQUEST_IMAGES or size + len(file) > _REQUEST_BYTES):
+            yield part
+            part, size = [], 0
+        part.append((file, ref))
+        size += len(file)
+    if part:
+        yield part

@@ -1,0 +1,107 @@
+"""Requests, their retries and their errors."""
+
+import io
+import json
+import random
+import time
+from collections.abc import Callable, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import numpy as np
+from PIL import Image
+
+from ..models.decoding import is_deep, upright_rgb
+from ..models.errors import AcclimateError
+from ..models.images import ImageSource, from_array
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds
+
+
+class Passing(AcclimateError):
+    """A failure that another try may not meet."""
+
+    def __init__(self, message: str, code: str = "unavailable", after: float = 0) -> None:
+        super().__init__(message, code)
+        self.after = after
+
+
+class Transport:
+    def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
+        self.timeout, self._retries = timeout, retries
+        if api_key and not (api_key.isascii() and api_key.strip().isprintable()):
+            raise AcclimateError("The API key has a character that no key has. Copy it again.")
+        self.headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        try:
+            self.http = httpx.Client(base_url=url if "://" in url else f"http://{url}", timeout=timeout)
+        except httpx.InvalidURL as error:
+            raise AcclimateError(f"{url!r} is not a URL ({error}). Give one like http://127.0.0.1:8000.") from None
+
+    def call(self, method: str, path: str, headers: Mapping[str, str] | None = None, **request: Any) -> Any:
+        def attempt() -> Any:
+            try:
+                response = self.http.request(method, path, headers={**self.headers, **(headers or {})}, **request)
+            except httpx.TransportError as error:
+                raise self.silence(error) from None
+            if response.status_code == httpx.codes.NO_CONTENT:
+                return None
+            if response.is_success and "json" in response.headers.get("content-type", ""):
+                return response.json()
+            raise self.refusal(response.status_code, response.headers, response.content)
+
+        return self.retrying(attempt)
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        for tried in range(self._retries):
+            try:
+                return attempt()
+            except Passing as error:
+                # With some chance in it, so that clients that were refused together do not return together.
+                time.sleep(max(error.after, min(_LONGEST_PAUSE, _FIRST_PAUSE * 2**tried)) * random.uniform(1, 1.25))
+        return attempt()
+
+    def silence(self, error: Exception) -> Passing:
+        cause = str(error) or type(error).__name__
+        return Passing(
+            f"No answer from {self.http.base_url}: {cause}. Check the URL, and that `acclimate serve` is running."
+        )
+
+    def refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> AcclimateError:
+        try:
+            fault = json.loads(body)["error"]
+            message, code = fault["message"], fault["code"]
+        except (ValueError, KeyError, TypeError):
+            message = f"{self.http.base_url} answered {status}, and not as Acclimate does. Check the URL."
+            code = "unavailable"
+        if status in (408, 502, 503, 504) or (status == 429 and "retry-after" in headers):
+            return Passing(message, code, _seconds(headers.get("retry-after", "0")))
+        return AcclimateError(message, code)
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds a number of seconds, or a date."""
+    if retry_after.isdecimal():
+        return int(retry_after)
+    return mktime_tz(date) - time.time() if (date := parsedate_tz(retry_after)) else 0
+
+
+def file_bytes(image: ImageSource) -> bytes:
+    """A file as it is; anything else in a format that loses nothing."""
+    if isinstance(image, bytes):
+        return image
+    if isinstance(image, np.ndarray | Image.Image):
+        file = io.BytesIO()
+        picture = image if isinstance(image, Image.Image) else from_array(image)
+        if is_deep(picture):  # the bundle says how it is scaled
+            picture.save(file, "TIFF")
+        else:
+            upright_rgb(picture).save(file, "PNG", compress_level=1)
+        return file.getvalue()
+    try:
+        return Path(image).read_bytes()
+    except OSError as error:
+        raise AcclimateError(f"Cannot read {image}: {error.strerror}. Check the path.", "bad_image") from None

@@ -1,0 +1,66 @@
+"""API keys, and who holds them."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..models.errors import AcclimateError
+from ..models.identity import LOCAL, Reach, checked_name
+from ..models.options import Options, read_toml
+
+_KEY = re.compile(r"[!-~]{16,256}")
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str = LOCAL
+    operator: bool = True
+
+    def reach(self, owner: str | None) -> Reach:
+        """Given the owner that a request names, if any."""
+        if owner not in (None, self.name):
+            self.must_be_operator("reach another owner's streams")
+        return Reach(owner or self.name, everyone=self.operator and owner is None, operator=self.operator)
+
+    def must_be_operator(self, doing: str) -> None:
+        if not self.operator:
+            raise AcclimateError(f"Only an operator's key can {doing}.", "forbidden")
+
+
+class _KeyFile(Options):
+    clients: dict[str, str] = {}  # noqa: RUF012
+    operators: dict[str, str] = {}  # noqa: RUF012
+
+
+class Keys:
+    """Only digests are kept, so a look-up's timing tells nothing of a key. No message quotes one."""
+
+    def __init__(self, file: Path) -> None:
+        table = read_toml(file)
+        if not all(isinstance(part, dict) for part in table.values()):
+            raise AcclimateError(f'In {file}, write each name = "key" under [clients] or [operators].')
+        listed = _KeyFile.parse(table)
+        self._callers: dict[bytes, Caller] = {}
+        for operator, keys in ((False, listed.clients), (True, listed.operators)):
+            for name, key in keys.items():
+                if not _KEY.fullmatch(key := key.strip()):
+                    raise AcclimateError(
+                        f"A key in {file} is not 16 to 256 ASCII characters with no space. "
+                        "Make one with: openssl rand -hex 16"
+                    )
+                caller = Caller(checked_name(name, "a key"), operator)
+                if (first := self._callers.setdefault(_digest(key), caller)) != caller:
+                    raise AcclimateError(f"In {file}, {first.name!r} and {name!r} have one key. Give each its own.")
+        if not self._callers:
+            raise AcclimateError(f'{file} holds no key. Write each name = "key" under [clients] or [operators].')
+
+    def caller(self, key: str) -> Caller:
+        if not (caller := self._callers.get(_digest(key))):
+            cause = "The API key is not known." if key else "This server needs an API key."
+            raise AcclimateError(f"{cause} Send yours as 'Authorization: Bearer KEY'.", "unauthorized")
+        return caller
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()

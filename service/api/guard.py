@@ -1,0 +1,48 @@
+"""Decides who is calling, before any route runs or any body is read."""
+
+import re
+
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ...models.errors import AcclimateError
+from ..access import Caller, Keys
+from .errors import refusal
+
+_OPEN = ("/", "/docs", "/openapi.json", "/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
+_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, keys: Keys | None, local_only: bool) -> None:
+        self._app, self._keys, self._local_only = app, keys, local_only
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and scope["path"] not in _OPEN:
+            try:
+                scope["caller"] = self._caller(HTTPConnection(scope))
+            except AcclimateError as error:
+                return await refusal(scope, error)(scope, receive, send)
+        await self._app(scope, receive, send)
+
+    def _caller(self, connection: HTTPConnection) -> Caller:
+        headers = connection.headers
+        host = headers.get("host", "localhost")
+        # A browser sends a page's forms and WebSockets anywhere, but says whose they are.
+        if "origin" in headers and headers["origin"].partition("://")[2].lower() != host.lower():
+            raise AcclimateError("A web page of another origin cannot use this server.", "forbidden")
+        # A page can also point its own name at this machine.
+        if self._local_only and not _LOOPBACK.fullmatch(host):
+            raise AcclimateError(
+                "With no keys, this server answers only as localhost or 127.0.0.1. "
+                "To use another name, start it with --api-keys or --no-auth.",
+                "forbidden",
+            )
+        if not self._keys:
+            return Caller()
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        return self._keys.caller(key.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", ""))
+
+
+def caller_of(connection: HTTPConnection) -> Caller:
+    return connection.scope["caller"]

@@ -1,0 +1,139 @@
+"""The Open Inference Protocol's inference messages, with the binary tensor extension."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ...models.errors import AcclimateError
+from ...models.prediction import Prediction
+from ...models.reports import Text
+from ..budget import Lease
+from ..uploads import Upload, check_count
+from .bodies import parsed
+
+MODEL = "acclimate"
+JSON_LENGTH = "Inference-Header-Content-Length"
+OUTPUTS = {"label": "BYTES", "probabilities": "FP32", "entropy": "FP32", "id": "BYTES"}
+_PREFIX = 4  # bytes, of a BYTES element's length
+
+
+class _InputParameters(BaseModel):
+    binary_data_size: int | None = None
+
+
+class _Input(BaseModel):
+    name: Literal["image"]
+    datatype: Literal["BYTES", "UINT8"]
+    shape: list[Annotated[int, Field(ge=1, lt=2**31)]] = Field(max_length=4)
+    data: list[Any] | None = None
+    parameters: _InputParameters = _InputParameters()
+
+
+class _OutputParameters(BaseModel):
+    binary_data: bool | None = None
+    classification: None = None  # an extension that would change the answer
+
+
+class _Output(BaseModel):
+    name: Literal["label", "probabilities", "entropy", "id"]
+    parameters: _OutputParameters = _OutputParameters()
+
+
+class _Parameters(BaseModel):
+    stream: str | None = Field(default=None, coerce_numbers_to_str=True)
+    sequence_id: Annotated[int, Field(ge=0, lt=2**64)] | Annotated[str, Field(max_length=128)] = 0
+    sequence_start: bool = False
+    sequence_end: bool = False
+    binary_data_output: bool = False
+
+
+class Inference(BaseModel):
+    id: Text | None = None
+    parameters: _Parameters = _Parameters()
+    inputs: tuple[_Input]
+    outputs: list[_Output] = Field(default=[], max_length=len(OUTPUTS))
+
+
+def read_request(body: bytes, json_length: str | None, lease: Lease) -> tuple[Inference, list[Upload]]:
+    if json_length is None:
+        json_length = str(len(body))
+    if not (json_length.isascii() and json_length.isdigit() and len(json_length) < 12) or int(json_length) > len(body):
+        raise _malformed(f"{JSON_LENGTH} must be the length of the JSON at the body's start")
+    request, binary = parsed(body[: int(json_length)], Inference, lease), memoryview(body)[int(json_length) :]
+    [tensor] = request.inputs
+    if (tensor.parameters.binary_data_size or 0) != len(binary) or (tensor.data is None) != bool(binary):
+        raise _malformed(
+            "The input needs either data, or a binary_data_size that is the length of what follows the JSON"
+        )
+    return request, _files(tensor, binary) if tensor.datatype == "BYTES" else _pixels(tensor, binary)
+
+
+def _files(tensor: _Input, binary: memoryview) -> list[Upload]:
+    check_count(count := math.prod(tensor.shape))
+    files: list[Any] = _flat(tensor.data or [])
+    if not all(isinstance(file, str) for file in files):
+        raise _malformed("In JSON, each element of a BYTES input is an image in base64")
+    while binary and len(files) <= count:
+        end = _PREFIX + int.from_bytes(binary[:_PREFIX], "little")
+        if end > len(binary):
+            raise _malformed("An element of the BYTES input is longer than the body")
+        files.append(bytes(binary[_PREFIX:end]))
+        binary = binary[end:]
+    if len(files) != count:
+        raise _malformed(f"The input's shape {tensor.shape} is not that of its data")
+    return [Upload(file) for file in files]
+
+
+def _pixels(tensor: _Input, binary: memoryview) -> list[Upload]:
+    shape = tensor.shape if len(tensor.shape) == 4 else [1, *tensor.shape]
+    if len(shape) != 4 or shape[3] not in (1, 3, 4):
+        raise _malformed(f"A UINT8 input is [images, height, width, 3], channels last, and not {tensor.shape}")
+    check_count(shape[0])
+    try:
+        values = np.frombuffer(binary or bytes(_flat(tensor.data or [])), np.uint8).reshape(shape)
+    except (ValueError, TypeError):
+        raise _malformed(f"The input needs {math.prod(shape)} whole numbers from 0 to 255, for its shape") from None
+    return [Upload(image[..., 0] if shape[3] == 1 else image) for image in values]
+
+
+def _flat(data: list[Any]) -> list[Any]:
+    """The protocol allows data to be nested as its shape is."""
+    while data and all(isinstance(row, list) for row in data):
+        data = [value for row in data for value in row]
+    return data
+
+
+def write_reply(request: Inference, answers: Sequence[Prediction], classes: list[str]) -> tuple[bytes, bytes]:
+    """The JSON, and the binary tensors that follow it."""
+    outputs, binary = [], []
+    for wanted in request.outputs or [_Output.model_validate({"name": name}) for name in OUTPUTS]:
+        name, shape = wanted.name, [len(answers)]
+        if name == "probabilities":
+            values, shape = [answer.probabilities[c] for answer in answers for c in classes], [*shape, len(classes)]
+        else:
+            values = [getattr(answer, name) for answer in answers]
+        output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": shape}
+        as_binary = wanted.parameters.binary_data
+        if request.parameters.binary_data_output if as_binary is None else as_binary:
+            binary.append(_packed(values, OUTPUTS[name]))
+            outputs.append(output | {"parameters": {"binary_data_size": len(binary[-1])}})
+        else:
+            outputs.append(output | {"data": values})
+    reply = {"model_name": MODEL, "model_version": "1", "parameters": {"recorded": answers[0].recorded}}
+    return json.dumps(
+        reply | request.model_dump(include={"id"}, exclude_none=True) | {"outputs": outputs}
+    ).encode(), b"".join(binary)
+
+
+def _packed(values: list[Any], datatype: str) -> bytes:
+    if datatype == "FP32":
+        return np.array(values, "<f4").tobytes()
+    return b"".join(len(text).to_bytes(_PREFIX, "little") + text for text in map(str.encode, values))
+
+
+def _malformed(message: str) -> AcclimateError:
+    return AcclimateError(f"{message}.", "bad_request")

@@ -1,0 +1,94 @@
+"""What the `/v1` routes and the WebSocket take and give."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from ...models.options import Options
+from ...models.prediction import Detail, FrozenQuery, Prediction
+from ...models.reports import MAX_LABELS, Label, LabelStatus, PastPrediction, StreamReport, Text
+from ...models.stream_settings import StreamSettings
+
+RetryKey = Annotated[str, Field(min_length=1, max_length=255)]
+
+
+class Whose(Options):
+    owner: Text | None = None
+    """For an operator: the name of the key whose streams are meant."""
+
+
+class SocketQuery(Whose, Detail):
+    pass
+
+
+class StreamQuery(SocketQuery):
+    ref: Text | None = None
+    """The client's own name for an image that is sent as the whole body."""
+
+
+class PredictQuery(StreamQuery, FrozenQuery):
+    pass
+
+
+class Page(Whose):
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
+class StreamsQuery(Page):
+    after: Text = ""
+    """The last page's `next`."""
+
+
+class PredictionsQuery(Page):
+    after: int = Field(default=0, ge=0, lt=2**63)
+    """The last page's `next`."""
+    id: Text | None = None
+    stream: Text | None = None
+    ref: Text | None = None
+
+
+class StreamChange(StreamSettings):
+    locked: bool | None = None
+    """For an operator: whether the stream's client is kept from configuring, resetting or deleting it."""
+
+
+class Image(Options):
+    data: str
+    """The file's bytes in base64, or a data URL."""
+    ref: Text | None = None
+    """The client's own name for the image."""
+
+
+class Images(Options):
+    images: list[Image] = Field(fail_fast=True)
+
+
+class Labels(Options):
+    labels: list[Label] = Field(max_length=MAX_LABELS)
+
+
+class PredictReply(BaseModel):
+    model: str
+    predictions: list[Prediction]
+
+
+class LabelResult(BaseModel):
+    status: LabelStatus
+
+
+class LabelsReply(BaseModel):
+    results: list[LabelResult]
+
+    @classmethod
+    def of(cls, statuses: list[LabelStatus]) -> "LabelsReply":
+        return cls(results=[LabelResult(status=status) for status in statuses])
+
+
+class PredictionsReply(BaseModel):
+    predictions: list[PastPrediction]
+    next: int | None
+
+
+class StreamsReply(BaseModel):
+    streams: list[StreamReport]
+    next: str | None

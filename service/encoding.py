@@ -1,0 +1,42 @@
+"""From a request's uploads to their features."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ..models.images import Preprocessing
+from ..models.runtime import Runtime, cores
+from .batcher import Batcher
+from .budget import IMAGE
+from .uploads import Ask, Encoded
+
+
+class Encoding:
+    def __init__(self, runtime: Runtime, preprocessing: Preprocessing, on_batch: Callable[[int], None]) -> None:
+        blank = np.zeros((1, preprocessing.height, preprocessing.width, 3), np.uint8)
+        runtime(blank)  # warms it up
+        self._cost = max(IMAGE, 2 * blank.nbytes)
+        self._preprocessing = preprocessing
+        self._decoders = ThreadPoolExecutor(cores(), "decoder")
+        self.batcher = Batcher(runtime, on_batch)
+
+    def start(self, ask: Ask) -> asyncio.Task[Encoded]:
+        ask.lease.take(self._cost * len(ask.uploads))
+        return asyncio.create_task(self._encode(ask))
+
+    def close(self) -> None:
+        self.batcher.close()
+
+    async def _encode(self, ask: Ask) -> Encoded:
+        decoding = [
+            self._decoders.submit(upload.pixels, self._preprocessing, i, ask.lease)
+            for i, upload in enumerate(ask.uploads)
+        ]
+        try:
+            pixels = [await asyncio.wrap_future(image) for image in decoding]
+        finally:
+            for image in decoding:  # one bad image refuses the rest
+                image.cancel()
+        return Encoded(ask, pixels, await self.batcher.encode(pixels))

@@ -1,0 +1,31 @@
+"""The server's log, on standard error."""
+
+import json
+import logging
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        message, request = super().format(record), request_id.get()
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        if not self._as_json:
+            return " ".join(filter(None, [time, record.levelname, request and f"[{request}]", message]))
+        line = {"time": time, "level": record.levelname.lower(), "message": message, "request_id": request}
+        return json.dumps(line | getattr(record, "fields", {}))
+
+
+def set_up_logs(as_json: bool, requests: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("acclimate").setLevel(logging.INFO)
+    logging.getLogger("acclimate.requests").setLevel(logging.INFO if requests else logging.WARNING)

@@ -1,0 +1,48 @@
+"""Keeps the store within its age and size."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+from itertools import count
+
+from ..models.errors import AcclimateError
+from ..models.identity import StreamKey
+from .lines import Lines
+from .session import Session
+from .sessions import Sessions
+from .settings import ServerSettings
+from .store import expiry
+from .store.writer import Store
+
+SWEEP_SECONDS = 2
+SEQUENCE_SECONDS = 3600  # of silence, after which a `/v2` sequence is taken to have ended
+
+
+class Retention:
+    def __init__(self, settings: ServerSettings, model: str, store: Store, sessions: Sessions, lines: Lines) -> None:
+        self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes
+        self._model, self._store, self._sessions, self._lines = model, store, sessions, lines
+
+    async def run(self) -> None:
+        for sweep in count():
+            await asyncio.sleep(SWEEP_SECONDS)
+            with suppress(AcclimateError):  # the store has logged it, and the next sweep tries again
+                while await self._remove_oldest():
+                    pass
+                if sweep % 30 == 0:
+                    await self.end_sequences(time.time() - SEQUENCE_SECONDS)
+
+    async def end_sequences(self, before: float) -> None:
+        for key in await self._store.run(expiry.abandoned_sequences, before):
+            await self._lines.join(key.line, partial(self._sessions.erase, key))
+
+    async def _remove_oldest(self) -> bool:
+        """Says whether there may be more."""
+        rows = await self._store.run(expiry.expired, time.time() - self._seconds, self._bytes)
+        # What a stream learnt from these must outlast them.
+        for key in {StreamKey(row.owner, row.name) for row in rows if row.unsaved and row.model == self._model}:
+            await self._lines.join(key.line, partial(self._sessions.change, key, Session.save, create=None))
+        if rows:
+            await self._store.run(expiry.remove, [row.serial for row in rows])
+        return len(rows) == expiry.AT_ONCE

@@ -1,0 +1,161 @@
+"""Crashes, failing stores and retention."""
+
+import asyncio
+import resource
+import sqlite3
+import sys
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from acclimate import AcclimateError
+from acclimate.models.identity import SEQUENCE, Reach
+from acclimate.models.prediction import Detail
+from acclimate.service.engine import Engine
+from acclimate.service.settings import ServerSettings
+from acclimate.service.uploads import Ask, Upload
+from benchmarks.crashes import crash_once, losses
+from tests.helpers import assert_same_answers, metric
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
+
+
+def test_kills_under_load_lose_nothing_acknowledged(serve, store, shifted):
+    files, acknowledged = [file.read_bytes() for file in shifted], None
+    for seconds in (0.3, 0.8, None):
+        with serve(store=store) as client:
+            if acknowledged:
+                lost = losses(client, acknowledged)
+                assert (lost.labels, lost.settings) == (0, 0) and lost.seconds <= 2
+                assert acknowledged.labels and acknowledged.predictions
+            acknowledged = seconds and crash_once(client.url, client.process, files, seconds)
+
+
+def test_a_retry_is_learnt_from_once_and_gets_the_same_answer_after_a_kill(serve, store, shifted):
+    def send(client, file):
+        path, headers = "/v1/streams/camera/predict?explain=true", {"Idempotency-Key": "first"}
+        return client.http.post(path, content=file.read_bytes(), headers=headers)
+
+    with serve(store=store, kill=True) as client:
+        first = send(client, shifted[0]).json()
+    with serve(store=store) as client:
+        assert send(client, shifted[0]).json() == first
+        assert send(client, shifted[1]).json()["error"]["code"] == "key_reused"
+        assert client.stream("camera").describe().images == 1
+
+
+def assert_rides_out(client, fail, mend, model, shifted):
+    stream = client.stream("camera")
+    answers = stream.predict(shifted[:70])
+    fail()
+    during = [answer for start in range(0, 60, 20) for answer in stream.predict(shifted[start : start + 20])]
+    assert_same_answers(during, model.predict(shifted[:60]))
+    assert not any(answer.recorded for answer in during + client.stream("new").predict(shifted[0]))
+    label = {"id": answers[0].id, "true_label": "one"}
+    for attempt in (lambda: client.label([label]), lambda: stream.configure(mode="pinned"), stream.reset):
+        with pytest.raises(AcclimateError, match="store is failing"):
+            attempt()
+    assert metric(client.http, "acclimate_unrecorded_predictions_total") == 61
+    assert client.http.get("/readyz").status_code == 200
+    mend()
+    eventually(lambda: client.predict(shifted[0])[0].recorded)
+    answers += stream.predict(shifted[70:120])
+    assert_same_answers(answers, model.stream().predict(shifted[:120]))
+    assert (stream.describe().labels, stream.describe().mode) == (0, "live")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
+def test_with_a_full_disk_the_frozen_model_answers_and_nothing_stored_is_harmed(serve, model, shifted):
+    with serve() as client:
+
+        def allow(size):
+            return lambda: resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+        assert_rides_out(client, allow(0), allow(resource.RLIM_INFINITY), model, shifted)
+
+
+def test_with_a_lost_database_the_frozen_model_answers_and_nothing_stored_is_harmed(serve, postgres, model, shifted):
+    with serve(store=postgres.new()) as client:
+        assert_rides_out(client, postgres.crash, postgres.start, model, shifted)
+
+
+def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shifted, monkeypatch):
+    monkeypatch.setattr("acclimate.service.store.writer.PATIENCE", 1.5)
+    key, data, released = Reach().key("camera"), shifted[0].read_bytes(), threading.Event()
+
+    async def scenario():
+        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
+
+            async def recorded():
+                with engine.lease() as lease:
+                    return (await engine.predict(key, Ask([Upload(data)], Detail(), lease)))[0].recorded
+
+            await recorded()
+            engine._store.submit(lambda db: released.wait(60), awaited=True)
+            while await recorded():
+                pass
+            waiting = engine._store._jobs.qsize()
+            later = [await recorded() for _ in range(50)]
+            grown = engine._store._jobs.qsize() - waiting
+            released.set()
+            return later, grown
+
+    assert asyncio.run(scenario()) == ([False] * 50, 0)
+
+
+def test_old_predictions_expire_and_what_they_taught_stays(serve, store, model, shifted):
+    with serve("--retention-days", "0.00001", store=store, kill=True) as client:
+        answers = client.stream("camera").predict(shifted[:70])
+        eventually(lambda: not list(client.predictions()))
+    with serve(store=store) as client:
+        answers += client.stream("camera").predict(shifted[70:100])
+    assert_same_answers(answers, model.stream().predict(shifted[:100]))
+
+
+def test_the_store_s_size_levels_off(serve, shifted, tmp_path):
+    sizes = []
+    with serve("--retention-gb", "0.0005", "--method", "frozen") as client:
+        for _ in range(3):
+            newest = client.stream("camera").predict(shifted * 4)[-1]
+            kept = eventually(lambda: len(past := list(client.predictions())) < 500 and past)
+            assert kept[-1].id == newest.id and len(kept) > 250
+            with closing(sqlite3.connect(tmp_path / "test.db")) as db:
+                pages, free = (
+                    db.execute(f"PRAGMA {count}").fetchone()[0] for count in ("page_count", "freelist_count")
+                )
+            sizes.append(16384 * (pages - free))
+    assert max(sizes) < 1.25 * sizes[0] < 2_000_000
+
+
+def test_an_abandoned_sequence_is_erased(bundle_path, shifted):
+    async def scenario():
+        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
+            for name in (SEQUENCE + "7", "lasting"):
+                ask = Ask([Upload(shifted[0].read_bytes())], Detail(), engine.lease())
+                await engine.predict_in_sequence(Reach().key(name), ask, first=True, last=False)
+            left = []
+            for before in (time.time() - 60, time.time() + 60):
+                await engine._retention.end_sequences(before)
+                left.append([report.name for report in (await engine.streams(Reach(), "", 10))[0]])
+            return left
+
+    assert asyncio.run(scenario()) == [["lasting", "sequence/7"], ["lasting"]]
+
+
+def test_the_store_none_takes_labels_and_writes_nothing(serve, shifted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    with serve(store="none") as client:
+        answers = client.stream("camera").predict(shifted)
+        assert client.label([{"id": answers[0].id, "true_label": "one"}]) == ["applied"]
+    assert not list(tmp_path.iterdir())
