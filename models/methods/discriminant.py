@@ -11,7 +11,7 @@ from .strangeness import Strangeness
 # All tuned on PACS and MNIST.
 ROUNDS = 3
 HALF_OPEN = 2.0  # the shift score at which the gate is half open
-VARIETY_NEEDED = 0.65  # of the sources' own
+VARIETY_NEEDED = 0.75  # of the sources' own
 MEAN_PRIOR = 20  # images' worth of belief in a class's source mean, shifted
 COVARIANCE_PRIOR = 500  # and in the sources' covariance
 LABEL_WEIGHT = 4  # unlabelled images' worth
