@@ -4,6 +4,7 @@ python -m benchmarks.soak BUNDLE FOLDER_OF_IMAGES [--minutes 10]
 """
 
 import argparse
+import logging
 import random
 import socket
 import tempfile
@@ -62,6 +63,7 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     parser.add_argument("--minutes", type=int, default=10)
     arguments = parser.parse_args()
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)  # it reports the sockets that are broken on purpose
     files, done, memory = [path.read_bytes() for path in images_under(arguments.images)], threading.Event(), []
     with (
         tempfile.TemporaryDirectory() as scratch,

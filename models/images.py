@@ -83,13 +83,16 @@ def from_array(array: Array) -> Image.Image:
     return Image.fromarray(array)
 
 
-def with_refs(images: Images, refs: Sequence[str | None] | None) -> list[tuple[ImageSource, str | None]]:
-    """Pairs each image with its ref: by default its path, if it has one. One image is a list of one."""
+def as_many(images: Images) -> Iterable[ImageSource]:
+    """One image is a list of one."""
     if isinstance(images, np.ndarray):
-        single = images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
-        sources: list[ImageSource] = [images] if single else list(images)
-    else:
-        sources = [images] if isinstance(images, str | PathLike | bytes | Image.Image) else list(images)
+        return [images] if images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4) else images
+    return [images] if isinstance(images, str | PathLike | bytes | Image.Image) else images
+
+
+def with_refs(images: Images, refs: Sequence[str | None] | None) -> list[tuple[ImageSource, str | None]]:
+    """Pairs each image with its ref: by default its path, if it has one."""
+    sources = list(as_many(images))
     if refs is None:
         refs = [default_ref(source) for source in sources]
     if len(refs) != len(sources):

@@ -13,6 +13,7 @@ from .vitals import Vitals
 
 MAX_TEXT = 1024
 MAX_LABELS = 10_000
+MAX_FRAME = 48 * 2**20
 
 Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
 LabelStatus = Literal["applied", "recorded", "unknown_prediction", "unknown_class"]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..models.errors import AcclimateError
+from ..models.errors import AcclimateError, unknown
 from ..models.identity import LOCAL, Reach, checked_name
 from ..models.options import Options, read_toml
 
@@ -16,12 +16,25 @@ _KEY = re.compile(r"[!-~]{16,256}")
 class Caller:
     name: str = LOCAL
     operator: bool = True
+    owners: tuple[str, ...] = (LOCAL,)  # the names of all the keys
 
     def reach(self, owner: str | None) -> Reach:
         """Given the owner that a request names, if any."""
         if owner not in (None, self.name):
             self.must_be_operator("reach another owner's streams")
-        return Reach(owner or self.name, everyone=self.operator and owner is None, operator=self.operator)
+        return Reach(
+            checked_name(owner or self.name, "an owner"),
+            everyone=self.operator and owner is None,
+            operator=self.operator,
+        )
+
+    def check_may_lock(self, owner: str | None) -> None:
+        """A lock on the wrong owner's stream would seem to work, and hold nothing."""
+        self.must_be_operator("lock or unlock a stream")
+        if owner is None and len(self.owners) > 1:
+            raise AcclimateError("Say whose stream it is, with ?owner=NAME.")
+        if owner not in (None, *self.owners):
+            raise unknown("owner", str(owner), self.owners)
 
     def must_be_operator(self, doing: str) -> None:
         if not self.operator:
@@ -49,7 +62,7 @@ class Keys:
                         f"A key in {file} is not 16 to 256 ASCII characters with no space. "
                         "Make one with: openssl rand -hex 16"
                     )
-                caller = Caller(checked_name(name, "a key"), operator)
+                caller = Caller(checked_name(name, "a key"), operator, (*listed.clients, *listed.operators))
                 if (first := self._callers.setdefault(_digest(key), caller)) != caller:
                     raise AcclimateError(f"In {file}, {first.name!r} and {name!r} have one key. Give each its own.")
         if not self._callers:

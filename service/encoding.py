@@ -9,7 +9,6 @@ import numpy as np
 from ..models.images import Preprocessing
 from ..models.runtime import Runtime, cores
 from .batcher import Batcher
-from .budget import IMAGE
 from .uploads import Ask, Encoded
 
 
@@ -17,13 +16,12 @@ class Encoding:
     def __init__(self, runtime: Runtime, preprocessing: Preprocessing, on_batch: Callable[[int], None]) -> None:
         blank = np.zeros((1, preprocessing.height, preprocessing.width, 3), np.uint8)
         runtime(blank)  # warms it up
-        self._cost = max(IMAGE, 2 * blank.nbytes)
         self._preprocessing = preprocessing
         self._decoders = ThreadPoolExecutor(cores(), "decoder")
         self.batcher = Batcher(runtime, on_batch)
 
     def start(self, ask: Ask) -> asyncio.Task[Encoded]:
-        ask.lease.take(self._cost * len(ask.uploads))
+        ask.lease.take(ask.lease.image * len(ask.uploads))
         return asyncio.create_task(self._encode(ask))
 
     def close(self) -> None:

@@ -41,7 +41,9 @@ class Engine:
         self.runtime = self.bundle.runtime(settings.device, settings.precision)
         threadpool_limits(1, "blas")  # the cores are the encoder's
         self._defaults = StreamSettings(method=settings.method)
-        self._budget = Budget(int(settings.request_memory * 1e6))
+        self._budget = Budget(
+            int(settings.request_memory * 1e6), 3 * manifest.preprocessing.height * manifest.preprocessing.width
+        )
 
         self._store = Store(settings.store)
         register = partial(predictions.register_bundle, model=self.model, classes=manifest.classes)
@@ -81,14 +83,17 @@ class Engine:
         """In a stream that lives from its first request to its last."""
 
         async def answer(images: Encoded) -> _Answered:
-            if first and await self._store.run(streams.exists, key):
+            if first and await self._store.run(streams.exists, key) and not await self._earlier_reply(key, ask):
                 await self._sessions.erase(key)
             answered = await self._answer(key, images, self._defaults if first else None)
             if last:
                 await self._sessions.erase(key)
             return answered
 
-        return await self._predict(key, ask, answer)
+        answers = await self._predict(key, ask, answer)
+        if first and not last and not answers[0].recorded:
+            raise AcclimateError("The store is failing, so no sequence can start. Try again.", "unavailable")
+        return answers
 
     async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]:
         by_line = defaultdict(list)
@@ -117,9 +122,8 @@ class Engine:
     async def configure(self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None) -> StreamReport:
         async def change(key: StreamKey) -> StreamReport:
             if_new = StreamSettings.parse(self._defaults.model_dump() | changes)
-            if "method" in changes and if_new.private_encoder:
-                self._sessions.private_encoders.grant(key)
-            await self._sessions.change(key, partial(Session.configure, changes=changes, locked=locked), if_new)
+            with self._sessions.private_encoders.granted(key, "method" in changes and if_new.private_encoder):
+                await self._sessions.change(key, partial(Session.configure, changes=changes, locked=locked), if_new)
             return await self._store.run(streams.describe, key, self.model)
 
         return await self._unless_locked(reach, name, change)
@@ -167,16 +171,18 @@ class Engine:
         return await asyncio.to_thread(unrecorded_answers, key, self.bundle, await encoding)
 
     async def _answer(self, key: StreamKey, images: Encoded, create: StreamSettings | None) -> _Answered:
-        retry_key = images.ask.retry_key
-        if retry_key and (row := await self._store.run(predictions.earlier_reply, key, retry_key)):
+        if row := await self._earlier_reply(key, images.ask):
             return await asyncio.to_thread(earlier_answers, row, images), None
         # An answer that a retry may ask for must outlast a crash. And a slow store must slow its writers.
-        durable = bool(retry_key) or not self._store.prompt
+        durable = bool(images.ask.retry_key) or not self._store.prompt
         operation = partial(Session.predict, images=images)
         answers, written = await self._sessions.apply(
             key, operation, FROZEN if key.name == UNNAMED else create, durable
         )
         return answers, written if durable else None
+
+    async def _earlier_reply(self, key: StreamKey, ask: Ask) -> Any:
+        return ask.retry_key and await self._store.run(predictions.earlier_reply, key, ask.retry_key)
 
     async def _unless_locked(self, reach: Reach, name: str, change: Callable[[StreamKey], Awaitable[T]]) -> T:
         key = reach.key(name)

@@ -34,14 +34,18 @@ class Retention:
                     await self.end_sequences(time.time() - SEQUENCE_SECONDS)
 
     async def end_sequences(self, before: float) -> None:
+        async def end(key: StreamKey) -> None:
+            if key in await self._store.run(expiry.abandoned_sequences, before, key.name):  # it may have just gone on
+                await self._sessions.erase(key)
+
         for key in await self._store.run(expiry.abandoned_sequences, before):
-            await self._lines.join(key.line, partial(self._sessions.erase, key))
+            await self._lines.join(key.line, partial(end, key))
 
     async def _remove_oldest(self) -> bool:
         """Says whether there may be more."""
-        rows = await self._store.run(expiry.expired, time.time() - self._seconds, self._bytes)
+        rows = await self._store.run(expiry.expired, self._model, time.time() - self._seconds, self._bytes)
         # What a stream learnt from these must outlast them.
-        for key in {StreamKey(row.owner, row.name) for row in rows if row.unsaved and row.model == self._model}:
+        for key in {StreamKey(row.owner, row.name) for row in rows if row.unsaved}:
             await self._lines.join(key.line, partial(self._sessions.change, key, Session.save, create=None))
         if rows:
             await self._store.run(expiry.remove, [row.serial for row in rows])

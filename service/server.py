@@ -8,9 +8,10 @@ import socket
 import uvicorn
 
 from ..models.errors import AcclimateError
+from ..models.reports import MAX_FRAME
 from .access import Keys
 from .api.app import create_app
-from .api.sockets import MAX_FRAME, Sockets
+from .api.sockets import Sockets
 from .engine import Engine
 from .logs import set_up_logs
 from .settings import ServerSettings

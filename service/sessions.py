@@ -31,7 +31,7 @@ class Sessions:
         self._store = store
         self._lines = lines
         self._device = settings.device
-        self._max_streams = settings.max_streams
+        self._max_streams = settings.streams_allowed
         self._budget = settings.stream_memory * 1e6
         self._workers = ThreadPoolExecutor(cores(), "learner")
         holders = store.submit(partial(streams.with_method, method="retrain-all"), awaited=True).result()
@@ -61,8 +61,8 @@ class Sessions:
             # A refusal comes before any change. After anything else, only the store can be trusted.
             session.out_of_step |= not isinstance(error, AcclimateError)
             raise
-        if not session.stream.settings.private_encoder:
-            self.private_encoders.holders.discard(key)
+        holders = self.private_encoders.holders
+        (holders.add if session.stream.settings.private_encoder else holders.discard)(key)
         self._hold(session)
         return result, written
 
@@ -88,12 +88,12 @@ class Sessions:
         if key in self._held and not self._held[key][0].out_of_step:
             return self._held[key][0]
         self._drop(key)
-        if create and create.private_encoder and not await self._store.run(streams.exists, key):
-            self.private_encoders.grant(key)
+        wanted = bool(create and create.private_encoder and not await self._store.run(streams.exists, key))
         settings = create.model_dump(mode="json") if create else None
-        stored = await self._store.run(
-            streams.load, key, self._bundle.manifest.fingerprint, settings, self._max_streams
-        )
+        with self.private_encoders.granted(key, wanted):
+            stored = await self._store.run(
+                streams.load, key, self._bundle.manifest.fingerprint, settings, self._max_streams
+            )
         return await self._compute(key, partial(Session, key, self._bundle, stored, self._device))
 
     async def _compute(self, key: StreamKey, work: Callable[[], T]) -> T:
@@ -102,7 +102,7 @@ class Sessions:
 
     def _record(self, session: Session, awaited: bool) -> Future[None]:
         def check(written: Future[None]) -> None:
-            if written.exception():
+            if written.cancelled() or written.exception():
                 session.out_of_step = True
 
         def refuse(_: object) -> None:

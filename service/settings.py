@@ -29,7 +29,7 @@ class ServerSettings(Options):
 
     stream_memory: Positive = 512
     request_memory: Positive = 1024
-    max_streams: int = Field(default=100_000, ge=1)
+    max_streams: int | None = Field(default=None, ge=1)
     max_sockets: int = Field(default=512, ge=0)
     max_retrain_all: int = Field(default=2, ge=0)
 
@@ -37,5 +37,13 @@ class ServerSettings(Options):
     log_requests: bool = False
 
     @property
+    def in_memory(self) -> bool:
+        return self.store.lower() == IN_MEMORY
+
+    @property
     def retention_bytes(self) -> float:
-        return 1e9 * (self.retention_gb or (0.2 if self.store.lower() == IN_MEMORY else 5))
+        return 1e9 * (self.retention_gb or (0.2 if self.in_memory else 5))
+
+    @property
+    def streams_allowed(self) -> int:
+        return self.max_streams or (1000 if self.in_memory else 100_000)

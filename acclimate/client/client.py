@@ -10,7 +10,7 @@ import numpy as np
 
 from ..models.errors import AcclimateError
 from ..models.identity import checked_name
-from ..models.images import Images, ImageSource, default_ref, with_refs
+from ..models.images import Images, ImageSource, as_many, default_ref, with_refs
 from ..models.prediction import Prediction
 from ..models.reports import LabelStatus, PastPrediction, StreamReport
 from .pipeline import Pipeline
@@ -47,11 +47,14 @@ class Client:
         """An operator can name another `owner`."""
         return RemoteStream(self._transport, name, owner)
 
-    def label(self, labels: Iterable[Mapping[str, str]]) -> list[LabelStatus]:
+    def label(self, labels: Iterable[Mapping[str, str]], *, owner: str | None = None) -> list[LabelStatus]:
         """Each label has a `true_label`, and an `id` or else a `stream` and a `ref`."""
         listed = [dict(label) for label in labels]
         parts = (listed[start : start + _REQUEST_LABELS] for start in range(0, len(listed), _REQUEST_LABELS))
-        replies = (self._transport.call("POST", "/v1/labels", json={"labels": part}) for part in parts)
+        replies = (
+            self._transport.call("POST", "/v1/labels", params=_given({"owner": owner}), json={"labels": part})
+            for part in parts
+        )
         return [result["status"] for reply in replies for result in reply["results"]]
 
     def predictions(
@@ -76,9 +79,10 @@ class RemoteStream:
         return _predict(self._transport, f"{self._path}/predict", with_refs(images, refs), _given(query) | self._whose)
 
     def pipeline(
-        self, images: Iterable[ImageSource], *, refs: Iterable[str | None] | None = None, **query: Any
+        self, images: Images, *, refs: Iterable[str | None] | None = None, **query: Any
     ) -> Iterator[Prediction]:
         """As `predict`, but over a WebSocket, taking images as they come and yielding their answers in order."""
+        images = as_many(images)
         named = ((image, default_ref(image)) for image in images) if refs is None else zip(images, refs, strict=True)
         return Pipeline(self._transport, f"{self._path}/ws", _given(query) | self._whose).answers(named)
 

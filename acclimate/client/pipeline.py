@@ -15,6 +15,7 @@ from websockets.sync.client import ClientConnection, connect
 from ..models.errors import AcclimateError
 from ..models.images import ImageSource
 from ..models.prediction import Prediction
+from ..models.reports import MAX_FRAME
 from .transport import Passing, Transport, file_bytes
 
 AHEAD = 16  # images that may wait for their answers
@@ -28,6 +29,7 @@ class Pipeline:
         self._url = "ws" + str(transport.http.build_request("GET", path, params=query).url).removeprefix("http")
         self._unanswered: deque[str] = deque()
         self._sent = 0  # of those, on the present socket
+        self._answered = 0
         self._socket: ClientConnection | None = None
         self._closing = ExitStack()
 
@@ -36,12 +38,19 @@ class Pipeline:
             for image, ref in images:
                 data = base64.b64encode(file_bytes(image)).decode()
                 self._unanswered.append(json.dumps({"data": data, "ref": ref, "idempotency_key": uuid.uuid4().hex}))
+                if len(self._unanswered[-1]) > MAX_FRAME:
+                    self._unanswered.pop()
+                    yield from self._until(0)
+                    raise AcclimateError(
+                        f"{ref or 'An image'} is too large for a frame. Send it with predict.", "too_large"
+                    )
                 yield from self._until(AHEAD - 1)
             yield from self._until(0)
 
     def _until(self, allowed: int) -> Iterator[Prediction]:
         """Yields the answers that have come, and waits for more while over `allowed` images have none."""
         while self._unanswered and (answer := self._transport.retrying(partial(self._exchange, allowed))):
+            self._answered += 1
             yield answer
 
     def _exchange(self, allowed: int) -> Prediction | None:
@@ -81,7 +90,8 @@ class Pipeline:
             return None
         if fault := reply.get("error"):
             passing = fault["code"] in ("overloaded", "unavailable")
-            raise (Passing if passing else AcclimateError)(fault["message"], fault["code"])
+            message = fault["message"].replace("image 0", f"image {self._answered}", 1)
+            raise (Passing if passing else AcclimateError)(message, fault["code"])
         self._unanswered.popleft()
         self._sent -= 1
         return Prediction(**reply["predictions"][0])

@@ -48,10 +48,13 @@ _FILES = {"type": "object", "properties": {"files": {"type": "array", "items": _
 IMAGES_BODY = documented(Images, **{"multipart/form-data": _FILES, "application/octet-stream": _FILE})
 
 
-def parsed(text: bytes | str, model: type[M], lease: Lease) -> M:
+def json_values(data: bytes) -> int:
+    return data.count(b",") + data.count(b"[")
+
+
+def parsed(data: bytes, model: type[M], lease: Lease) -> M:
     """A small value takes far more memory than its text, so values are counted before they are built."""
-    data = text.encode() if isinstance(text, str) else text
-    if (values := data.count(b",") + data.count(b"[")) > MAX_JSON_VALUES:
+    if (values := json_values(data)) > MAX_JSON_VALUES:
         raise AcclimateError(f"JSON holds at most {MAX_JSON_VALUES:,} values. Split it, or send binary.", "too_large")
     lease.take(JSON_VALUE * values)
     try:

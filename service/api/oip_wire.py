@@ -3,10 +3,11 @@
 import json
 import math
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from ...models.errors import AcclimateError
 from ...models.prediction import Prediction
@@ -49,6 +50,15 @@ class _Parameters(BaseModel):
     sequence_start: bool = False
     sequence_end: bool = False
     binary_data_output: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stream_is_spelt_right(cls, given: Any) -> Any:
+        """Other parameters are passed over, but this one's loss would silently stop all learning."""
+        for name in given if isinstance(given, dict) else ():
+            if name != "stream" and get_close_matches(name[:20].lower(), ["stream"], cutoff=0.7):
+                raise ValueError(f"Unknown parameter {name[:20]!r}. Did you mean 'stream'?")
+        return given
 
 
 class Inference(BaseModel):

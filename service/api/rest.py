@@ -70,7 +70,7 @@ def rest_routes(engine: Engine) -> APIRouter:
         with engine.lease() as lease:
             change = await read_json(request, StreamChange, lease)
         if change.locked is not None:
-            caller_of(request).must_be_operator("lock or unlock a stream")
+            caller_of(request).check_may_lock(query.owner)
         changes = change.model_dump(exclude_unset=True, exclude={"locked"})
         return await engine.configure(_reach(request, query), checked_name(name), changes, change.locked)
 

@@ -11,15 +11,14 @@ from ...models.errors import AcclimateError
 from ...models.identity import Reach, checked_name
 from ...models.options import Options
 from ...models.reports import MAX_LABELS, Label, Text
-from ..budget import BODY_BYTE, Lease
+from ..budget import BODY_BYTE, JSON_VALUE, Lease
 from ..engine import Engine
 from ..uploads import Ask, Upload
-from .bodies import parsed
+from .bodies import json_values, parsed
 from .errors import ErrorReply, failure
 from .guard import caller_of
 from .shapes import Image, LabelsReply, PredictReply, RetryKey, SocketQuery
 
-MAX_FRAME = 48 * 2**20
 PIPELINE = 32  # frames that may wait for their answers, before the socket is paused
 PIPELINE_BYTES = 16 * 2**20
 _RESTARTING = 1012
@@ -39,6 +38,11 @@ class Frame(Options):
         if [self.data, self.images, self.labels].count(None) != 2:
             raise ValueError("A text frame holds one of: data (an image in base64), images, labels")
         return self
+
+
+def _cost(content: bytes, is_text: bool, lease: Lease) -> int:
+    images, values = (content.count(b'"data"'), json_values(content)) if is_text else (1, 0)
+    return BODY_BYTE * len(content) + JSON_VALUE * values + lease.image * images
 
 
 class Sockets:
@@ -86,9 +90,12 @@ class _Conversation:
     async def read(self, socket: WebSocket) -> None:
         try:
             while (frame := await socket.receive())["type"] == "websocket.receive":
-                content = frame["text"] if frame.get("bytes") is None else frame["bytes"]
+                is_text = frame.get("bytes") is None
+                content = frame["text"].encode() if is_text else frame["bytes"]
+                # A frame waits for room. Shed, and then sent again, it would be learnt from out of order.
+                await (lease := self._engine.lease()).reserve(_cost(content, is_text, lease))
                 # Tasks start in the order made, and each joins the stream's line at once.
-                self._pending.put_nowait((asyncio.create_task(self._answer(content)), len(content)))
+                self._pending.put_nowait((asyncio.create_task(self._answer(content, is_text, lease)), len(content)))
                 self._bytes += len(content)
                 del frame, content  # an idle socket holds nothing
                 while self._pending.qsize() >= PIPELINE or self._bytes > PIPELINE_BYTES:
@@ -107,11 +114,11 @@ class _Conversation:
         with suppress(WebSocketDisconnect, RuntimeError):
             await socket.close(_RESTARTING)
 
-    async def _answer(self, content: bytes | str) -> BaseModel:
+    async def _answer(self, content: bytes, is_text: bool, lease: Lease) -> BaseModel:
         try:
-            with self._engine.lease() as lease:
+            with lease:
                 lease.take(BODY_BYTE * len(content))
-                if isinstance(content, bytes):
+                if not is_text:
                     return await self._predict([Upload(content)], lease, None)
                 return await self._follow(parsed(content, Frame, lease), lease)
         except AcclimateError as error:

@@ -104,8 +104,7 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     if entry.snapshot:
         db.execute(snapshots.delete().filter_by(**place))
         db.execute(snapshots.insert().values(**place, events=entry.end, **entry.snapshot))
-        # These were kept only to be replayed: the predictions hold the labels.
-        db.execute(changes.delete().filter_by(**place, kind="labels"))
+        db.execute(changes.delete().filter_by(**place))  # they were kept only to be replayed
 
 
 def erase(db: sa.Connection, key: StreamKey) -> None:

@@ -7,8 +7,8 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -74,7 +74,6 @@ class Store:
     def submit(self, work: Callable[[sa.Connection], T], awaited: bool = False) -> Future[T]:
         """The future ends once the job is committed: at once if it is `awaited`, or else soon."""
         job = _Job(work, awaited)
-        job.done.set_running_or_notify_cancel()  # a job in line cannot be withdrawn
         self._jobs.put(job)
         return job.done
 
@@ -107,22 +106,34 @@ class Store:
             if jobs[-1] is None:
                 return
 
-    def _commit(self, jobs: list[_Job]) -> None:
+    def _commit(self, jobs: list[_Job], forgiving: bool = True) -> None:
+        """One job's fault is forgiven the others. A second is taken to be the database's."""
+        jobs = [job for job in jobs if not job.done.cancelled()]
+        outcomes: list[Any] = []
+        at_work = None
         try:
-            with self._database.begin() as db:
-                outcomes = [_attempt(job, db) for job in jobs]
+            with self._database.connect() as db:
+                for at_work in jobs:
+                    outcomes.append(_attempt(at_work, db))
+                at_work = None
+                # A caller that gave up has said that this was not stored, so it must not be.
+                if whole := all(job.done.running() or job.done.set_running_or_notify_cancel() for job in jobs):
+                    db.commit()
         except Exception as error:
-            self._failed_at = time.monotonic()
             logger.error("The store failed: %s", getattr(error, "orig", None) or repr(error))
-            outcomes = [_failure() for _ in jobs]
+            if forgiving and at_work and len(jobs) > 1:
+                _end(at_work, _failure())
+                return self._commit([job for job in jobs if job is not at_work], forgiving=False)
+            self._failed_at = time.monotonic()
+            whole, outcomes = True, [_failure() for _ in jobs]
+        if not whole:
+            return self._commit(jobs, forgiving)
         for job, outcome in zip(jobs, outcomes, strict=True):
-            if isinstance(outcome, AcclimateError):
-                job.done.set_exception(outcome)
-            else:
-                job.done.set_result(outcome)
+            _end(job, outcome)
 
 
 async def committed(job: Future[T]) -> T:
+    """Waits for a job, and withdraws it if that takes too long."""
     try:
         async with asyncio.timeout(PATIENCE):
             return await asyncio.wrap_future(job)
@@ -135,6 +146,14 @@ def _attempt(job: _Job, db: sa.Connection) -> Any:
         return job.work(db)
     except AcclimateError as refusal:
         return refusal
+
+
+def _end(job: _Job, outcome: Any) -> None:
+    with suppress(InvalidStateError):  # it was withdrawn
+        if isinstance(outcome, AcclimateError):
+            job.done.set_exception(outcome)
+        else:
+            job.done.set_result(outcome)
 
 
 def _failure() -> AcclimateError:

@@ -64,6 +64,13 @@ def test_an_operator_can_fix_a_stream_s_settings_against_its_client(callers, shi
     stream = north.stream("approved")
     with pytest.raises(AcclimateError, match="Only an operator"):
         stream.configure(locked=False)
+    for owner, message in (
+        (None, "whose stream"),
+        ("nort", "Did you mean 'north'"),
+        ("名" * 1000, "cannot name an owner"),
+    ):
+        with pytest.raises(AcclimateError, match=message):
+            ops.stream("approved", owner=owner).configure(**{"locked": True} if owner != "名" * 1000 else {})
     ops.stream("approved", owner="north").configure(mode="pinned", locked=True)
     for attempt in (lambda: stream.configure(mode="live"), stream.reset, stream.delete):
         with pytest.raises(AcclimateError, match="has locked"):

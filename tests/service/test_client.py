@@ -50,7 +50,7 @@ def test_a_pipeline_takes_images_as_they_come_and_names_a_bad_one(client, shifte
     source = iter(shifted)
     next(client.stream(name).pipeline(source))
     assert len(list(source)) >= len(shifted) - 16
-    with pytest.raises(AcclimateError, match=r"\(second\)"):
+    with pytest.raises(AcclimateError, match=r"image 1 \(second\)"):
         list(client.stream(name).pipeline([shifted[0], b"broken"], refs=["first", "second"]))
 
 

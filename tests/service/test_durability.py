@@ -7,14 +7,18 @@ import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from acclimate import AcclimateError
+from acclimate.models.bundle import Bundle
 from acclimate.models.identity import SEQUENCE, Reach
 from acclimate.models.prediction import Detail
 from acclimate.service.engine import Engine
 from acclimate.service.settings import ServerSettings
+from acclimate.service.store.predictions import register_bundle
+from acclimate.service.store.writer import Store
 from acclimate.service.uploads import Ask, Upload
 from benchmarks.crashes import crash_once, losses
 from tests.helpers import assert_same_answers, metric
@@ -100,15 +104,41 @@ def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shif
 
             await recorded()
             engine._store.submit(lambda db: released.wait(60), awaited=True)
+            promised = 1
             while await recorded():
-                pass
+                promised += 1
             waiting = engine._store._jobs.qsize()
             later = [await recorded() for _ in range(50)]
             grown = engine._store._jobs.qsize() - waiting
             released.set()
-            return later, grown
+            while not await recorded():
+                await asyncio.sleep(0.1)
+            return later, grown, (await engine.describe(key)).images - promised
 
-    assert asyncio.run(scenario()) == ([False] * 50, 0)
+    # Just the last answer is added: none that was called unrecorded was learnt from after all.
+    assert asyncio.run(scenario()) == ([False] * 50, 0, 1)
+
+
+def test_one_job_s_fault_does_not_undo_the_others(store):
+    with closing(Store(store)) as writer:
+        good = [writer.submit(partial(register_bundle, model=name, classes=[])) for name in "ab"]
+        bad = writer.submit(lambda db: db.exec_driver_sql("SELECT * FROM nothing"), awaited=True)
+        assert bad.exception(30).code == "unavailable"
+        assert set(good[1].result(30)) == {"a", "b"} and writer.prompt
+
+
+def test_retention_spares_what_an_earlier_bundle_needs_to_recover(serve, bundle_path, model, shifted, tmp_path):
+    newer = Bundle.read(bundle_path)
+    newer.manifest.temperature *= 2
+    newer.write(tmp_path / "newer")
+    with serve(kill=True) as client:
+        answers = client.stream("camera").predict(shifted[:70])
+    with serve("--retention-days", "0.00001", bundle=tmp_path / "newer") as client:
+        [own] = client.stream("camera").predict(shifted[0])
+        eventually(lambda: not list(client.predictions(id=own.id)))
+    with serve() as client:
+        answers += client.stream("camera").predict(shifted[70:100])
+    assert_same_answers(answers, model.stream().predict(shifted[:100]))
 
 
 def test_old_predictions_expire_and_what_they_taught_stays(serve, store, model, shifted):

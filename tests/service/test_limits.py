@@ -66,9 +66,16 @@ def test_a_request_past_a_limit_is_refused_by_its_name(small, shifted, request_p
     assert small.post("/v1/predict", files=[("files", shifted[0].read_bytes())] * 19).status_code == 200
 
 
-def test_streams_are_limited(small):
-    statuses = [small.put(f"/v1/streams/{name}").status_code for name in "abca"]
-    assert statuses == [200, 200, 429, 200]
+def test_streams_are_limited_and_a_refused_one_holds_nothing(small):
+    assert [small.put(f"/v1/streams/{name}").status_code for name in "abca"] == [200, 200, 429, 200]
+    for name in "cde":
+        assert "--max-streams" in small.put(f"/v1/streams/{name}", json={"method": "retrain-all"}).text
+
+
+def test_a_pipeline_is_slowed_by_a_small_budget_and_keeps_its_order(serve, shifted):
+    with serve("--request-memory", "3") as client:
+        answers = list(client.stream("camera").pipeline(shifted[:100]))
+        assert [past.id for past in client.predictions()] == [answer.id for answer in answers]
 
 
 def test_overload_sheds_requests_keeps_the_probes_and_passes(small, shifted):

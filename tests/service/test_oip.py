@@ -80,6 +80,14 @@ def test_a_stream_lasts_and_a_sequence_ends(server, client, model, shifted, name
         server.infer("acclimate", files_input(shifted[:1]), sequence_id=7)
 
 
+def test_a_sequence_s_start_can_be_retried_and_a_misspelt_stream_is_refused(server, shifted):
+    start = {"sequence_id": 8, "sequence_start": True, "headers": {"Idempotency-Key": "start"}}
+    first, again = (server.infer("acclimate", files_input(shifted[:1]), **start).as_numpy("id") for _ in range(2))
+    assert first == again
+    with pytest.raises(InferenceServerException, match="Did you mean 'stream'"):
+        server.infer("acclimate", files_input(shifted[:1]), parameters={"Stream": "a"})
+
+
 def test_errors_keep_the_protocol_s_form(server, shifted):
     for model_name, inputs, words in [
         ("other", files_input(shifted[:1]), "only the model 'acclimate'"),
