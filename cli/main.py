@@ -43,11 +43,13 @@ def _given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
 @app.command()
 def demo(
     out: Annotated[Path, Option(help="Where the digits and the bundle are kept.")] = Path("acclimate-demo"),
+    live: Annotated[bool, Option("--live", help="Keep serving, under traffic that shifts.")] = False,
+    port: Annotated[int, Option(help="For --live. 0 takes a free one.")] = 8000,
 ) -> None:
     """Train on rotated digits, serve the model, and watch it adapt to a new rotation."""
     from .demo import run_demo
 
-    run_demo(out)
+    run_demo(out, live, port)
 
 
 @app.command()

@@ -3,10 +3,10 @@
 import numpy as np
 
 from .answers import Answers
-from .arrays import Array, Tensors, entropy, keep_last, nest, unnest
+from .arrays import Array, Tensors, entropy, keep_last, nest, one_hot, unnest
 from .bundle import Bundle
 from .heads import Verdict
-from .lessons import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, Lessons, Outcomes
+from .lessons import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, RECENT, Lessons, Outcomes
 from .methods import new_method
 from .methods.contract import Answered, Question
 from .selection import Rule, RuleChange
@@ -72,9 +72,9 @@ class Stream:
 
     def teach(self, outcomes: Outcomes, features: Array) -> Array:
         """Takes the labels of images that it has answered, and says which of them it learnt from."""
-        current = (outcomes.positions >= self._fresh_from) & (self._method is not None)
+        current = outcomes.positions >= self._fresh_from
         outcomes = outcomes.take(current)
-        self._outcomes = self._outcomes.updated(outcomes, MAX_OUTCOMES)
+        self._outcomes = self._outcomes.updated(outcomes, MAX_OUTCOMES, spared=RECENT)
         # Once fallen back, it must draw level before it answers again.
         self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
         new = Lessons(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
@@ -115,7 +115,11 @@ class Stream:
             estimates = np.stack([verdict.probabilities.max(1), vouched | (labels != frozen_labels)], axis=1)
         else:  # self-training inflates its own confidence, so only the frozen model vouches
             estimates = np.stack([vouched, vouched], axis=1).astype(np.float32)
+        head_entropies, classes = entropy(told.head_probabilities), frozen.probabilities.shape[1]
         self._recent.add(
+            head_entropies=head_entropies,
+            answers=one_hot(labels, classes),
+            frozen_answers=one_hot(frozen_labels, classes),
             entropy=entropy(told.probabilities),
             head_weights=told.weights,
             estimates=estimates,
@@ -132,7 +136,7 @@ class Stream:
             frozen_labels=frozen_labels,
             estimates=estimates,
             head_labels=told.head_probabilities.argmax(2),
-            head_entropies=entropy(told.head_probabilities),
+            head_entropies=head_entropies,
             scores=told.scores,
             weights=told.weights,
         )
@@ -151,7 +155,7 @@ class Stream:
     def vitals(self) -> Vitals:
         counts = {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
         return Vitals.model_validate(
-            counts | self._recent.signs(self.bundle.sources) | self._outcomes.balanced_accuracies()
+            counts | self._recent.signs(self.bundle.sources, self.bundle.manifest.classes) | self._outcomes.accuracies
         )
 
     @property

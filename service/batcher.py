@@ -3,13 +3,13 @@
 import asyncio
 import queue
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 
 import numpy as np
 
 from ..models.arrays import Array
 from ..models.runtime import BATCH, Runtime, rounded
+from .metrics.server import Metrics
 
 _Waiting = tuple[list[Array], Future[Array]]
 
@@ -17,10 +17,11 @@ _Waiting = tuple[list[Array], Future[Array]]
 class Batcher:
     """An idle encoder starts at once. A batch is whatever arrived while the last one ran."""
 
-    def __init__(self, runtime: Runtime, on_batch: Callable[[int], None]) -> None:
+    def __init__(self, runtime: Runtime, metrics: Metrics) -> None:
         self._runtime = runtime
-        self._on_batch = on_batch
+        self._metrics = metrics
         self._waiting: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
+        metrics.queues.labels("encoder").set_function(self._waiting.qsize)
         self.thread = threading.Thread(target=self._work, name="encoder", daemon=True)
         self.thread.start()
 
@@ -57,7 +58,7 @@ class Batcher:
             for _, done in batch:
                 done.set_exception(error)
             return
-        self._on_batch(len(features))
+        self._metrics.batch_size.observe(len(features))
         for pixels, done in batch:
             done.set_result(features[: len(pixels)])
             features = features[len(pixels) :]

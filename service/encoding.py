@@ -1,7 +1,6 @@
 """From a request's uploads to their features."""
 
 import asyncio
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,16 +8,18 @@ import numpy as np
 from ..models.images import Preprocessing
 from ..models.runtime import Runtime, cores
 from .batcher import Batcher
+from .metrics.server import Metrics
 from .uploads import Ask, Encoded
 
 
 class Encoding:
-    def __init__(self, runtime: Runtime, preprocessing: Preprocessing, on_batch: Callable[[int], None]) -> None:
+    def __init__(self, runtime: Runtime, preprocessing: Preprocessing, metrics: Metrics) -> None:
         blank = np.zeros((1, preprocessing.height, preprocessing.width, 3), np.uint8)
         runtime(blank)  # warms it up
         self._preprocessing = preprocessing
         self._decoders = ThreadPoolExecutor(cores(), "decoder")
-        self.batcher = Batcher(runtime, on_batch)
+        self.batcher = Batcher(runtime, metrics)
+        self._stages = metrics.stages
 
     def start(self, ask: Ask) -> asyncio.Task[Encoded]:
         ask.lease.take(ask.lease.image * len(ask.uploads))
@@ -33,8 +34,10 @@ class Encoding:
             for i, upload in enumerate(ask.uploads)
         ]
         try:
-            pixels = [await asyncio.wrap_future(image) for image in decoding]
+            with self._stages.labels("decode").time():
+                pixels = [await asyncio.wrap_future(image) for image in decoding]
         finally:
             for image in decoding:  # one bad image refuses the rest
                 image.cancel()
-        return Encoded(ask, pixels, await self.batcher.encode(pixels))
+        with self._stages.labels("encode").time():
+            return Encoded(ask, pixels, await self.batcher.encode(pixels))

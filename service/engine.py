@@ -18,7 +18,7 @@ from ..models.stream_settings import StreamSettings
 from .budget import Budget, Lease
 from .encoding import Encoding
 from .lines import Lines
-from .metrics import Metrics
+from .metrics.server import Metrics
 from .retention import Retention
 from .session import FROZEN, Session, earlier_answers, unrecorded_answers
 from .sessions import Sessions
@@ -45,14 +45,17 @@ class Engine:
             int(settings.request_memory * 1e6), 3 * manifest.preprocessing.height * manifest.preprocessing.width
         )
 
-        self._store = Store(settings.store)
+        self.metrics = metrics = Metrics(manifest)
+        metrics.watch("request_memory_bytes", "The budget in use by requests in flight.", lambda: self._budget.used)
+        metrics.watch("request_memory_limit_bytes", "The whole of that budget.", lambda: self._budget.size)
+
+        self._store = Store(settings.store, metrics)
         register = partial(predictions.register_bundle, model=self.model, classes=manifest.classes)
         self._classes_of = self._store.submit(register, awaited=True).result()
         self._lines = Lines()
-        self._sessions = Sessions(self.bundle, self._store, self._lines, settings)
+        self._sessions = Sessions(self.bundle, self._store, self._lines, settings, metrics)
         self._retention = Retention(settings, self.model, self._store, self._sessions, self._lines)
-        self.metrics = Metrics(manifest, self._store)
-        self._encoding = Encoding(self.runtime, manifest.preprocessing, self.metrics.batch_size.observe)
+        self._encoding = Encoding(self.runtime, manifest.preprocessing, metrics)
 
     async def __aenter__(self) -> "Engine":
         self._sweeper = asyncio.create_task(self._retention.run())
@@ -73,7 +76,8 @@ class Engine:
         return Lease(self._budget)
 
     async def exposition(self) -> bytes:
-        return await asyncio.to_thread(self.metrics.exposition, self._sessions.most_recent_first())
+        gauges = self._sessions.cards.current()
+        return await asyncio.to_thread(lambda: self.metrics.exposition() + gauges.exposition())
 
     async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
         """In a stream or, under the name `UNNAMED`, with the frozen model."""
@@ -131,6 +135,7 @@ class Engine:
     async def reset(self, reach: Reach, name: str) -> StreamReport:
         async def change(key: StreamKey) -> StreamReport:
             await self._sessions.change(key, Session.reset, create=None)
+            self.metrics.resets.inc()
             return await self._store.run(streams.describe, key, self.model)
 
         return await self._unless_locked(reach, name, change)
@@ -157,7 +162,10 @@ class Engine:
             await encoding
 
         async def in_turn() -> _Answered:
-            return await answer(await encoding)
+            images = await encoding
+            self.metrics.predictions.inc(len(images.pixels))
+            with self.metrics.stages.labels("stream").time():
+                return await answer(images)
 
         try:
             answers, written = await self._lines.join(key.line, in_turn)

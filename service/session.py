@@ -21,6 +21,7 @@ from ..models.scorecard import Scorecard
 from ..models.selection import RuleChange
 from ..models.stream import Stream
 from ..models.stream_settings import StreamSettings
+from .metrics.streams import Card
 from .store.schema import indexed
 from .store.streams import Entry, Record, Stored
 from .uploads import Encoded
@@ -41,6 +42,7 @@ class Session:
         self.key = key
         self.claim = stored.claim
         self.scorecard = Scorecard(**stored.scorecard)
+        self._measures = self.scorecard.measures()
         self.out_of_step = False  # with the store, after a failure: it must be loaded again
         self._entry = Entry(stored.events)
         self._unsaved = len(stored.since)  # images, labels and changes since the snapshot
@@ -81,6 +83,7 @@ class Session:
             self.scorecard.count(truth, row.adapted_label, row.frozen_label, replacing=earlier)
             self._entry.true_labels[row.id] = truth
         self._entry.stream["scorecard"] = self.scorecard.model_dump()
+        self._measures = self.scorecard.measures()
         manifest = self.stream.bundle.manifest
         taught = self._teach([(row, truth) for row, truth in labelled if row.model == manifest.fingerprint])
         return ["applied" if row.id in taught else "recorded" for row, _ in labelled]
@@ -118,7 +121,7 @@ class Session:
 
     def _teach(self, labelled: list[tuple[Any, str]]) -> set[str]:
         """Returns the ids of the predictions that it learnt from."""
-        if not labelled or self.stream.settings.method == "frozen":
+        if not labelled:
             return set()
         number = {name: c for c, name in enumerate(self.stream.bundle.manifest.classes)}
         outcomes = {
@@ -140,7 +143,7 @@ class Session:
     def _take_stock(self) -> None:
         """Leaves values that other threads can read while the stream moves on."""
         self.vitals = self.stream.vitals()
-        self.measures = self.scorecard.measures()
+        self.card = Card.of(self.key, self.stream.bundle.manifest.heads, self.vitals, self._measures)
         self.size = OVERHEAD_BYTES + self.stream.nbytes
 
     def _stamp(self) -> Record:

@@ -14,6 +14,8 @@ from ..models.identity import StreamKey
 from ..models.runtime import cores
 from ..models.stream_settings import StreamSettings
 from .lines import Lines
+from .metrics.server import Metrics
+from .metrics.streams import Cards
 from .private import PrivateEncoders
 from .session import Session
 from .settings import ServerSettings
@@ -26,7 +28,7 @@ T = TypeVar("T")
 class Sessions:
     """`apply`, `change` and `erase` must be called in the stream's turn."""
 
-    def __init__(self, bundle: Bundle, store: Store, lines: Lines, settings: ServerSettings) -> None:
+    def __init__(self, bundle: Bundle, store: Store, lines: Lines, settings: ServerSettings, metrics: Metrics) -> None:
         self._bundle = bundle
         self._store = store
         self._lines = lines
@@ -38,9 +40,8 @@ class Sessions:
         self.private_encoders = PrivateEncoders(holders, settings.max_retrain_all)
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
-
-    def most_recent_first(self) -> list[Session]:
-        return [session for session, _ in reversed(self._held.values())]
+        self._metrics, self.cards = metrics, Cards()
+        metrics.watch("streams_in_memory", "Streams in memory.", self._held.__len__)
 
     async def apply(
         self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None, awaited: bool
@@ -51,6 +52,7 @@ class Sessions:
         """
         self._store.check()
         session = await self._session(key, create)
+        before = session.vitals
 
         def work() -> tuple[T, Future[None]]:
             return operation(session), self._record(session, awaited)
@@ -64,6 +66,9 @@ class Sessions:
         holders = self.private_encoders.holders
         (holders.add if session.stream.settings.private_encoder else holders.discard)(key)
         self._hold(session)
+        self.cards.keep(session.card)
+        self._metrics.updates.inc(max(0, session.vitals.updates - before.updates))
+        self._metrics.fallbacks.inc(session.vitals.fallen_back > before.fallen_back)
         return result, written
 
     async def change(self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None) -> T:
@@ -78,10 +83,12 @@ class Sessions:
             pass
         await self._store.run(streams.erase, key)
         self.private_encoders.holders.discard(key)
+        self.cards.drop(key)
 
     async def save_all(self) -> None:
         """Only a private encoder cannot be replayed, so those go first. The rest is for a quick start."""
-        for session in sorted(self.most_recent_first(), key=lambda held: not held.stream.settings.private_encoder):
+        sessions = [session for session, _ in reversed(self._held.values())]
+        for session in sorted(sessions, key=lambda held: not held.stream.settings.private_encoder):
             await self._save(session, awaited=True)
 
     async def _session(self, key: StreamKey, create: StreamSettings | None) -> Session:

@@ -43,7 +43,7 @@ def mnist_entries(name: str, folder: Path | None, colour_agreement: float) -> li
     return entries
 
 
-def rotated(digit: Array, angle: int) -> Array:
+def rotated(digit: Array, angle: float) -> Array:
     return np.asarray(Image.fromarray(digit).rotate(angle, Image.Resampling.BILINEAR))
 
 

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from ...models.errors import AcclimateError
@@ -15,6 +14,7 @@ from .errors import ErrorReply, add_error_handlers
 from .guard import Guard, caller_of
 from .observed import Observed
 from .oip import oip_routes
+from .page import page_routes
 from .rest import rest_routes
 from .sockets import Sockets
 
@@ -36,6 +36,7 @@ def create_app(engine: Engine, sockets: Sockets, keys: Keys | None, local_only: 
     app = FastAPI(title="Acclimate", version=version("acclimate"), lifespan=lifespan, redoc_url=None)
     app.include_router(rest_routes(engine))
     app.include_router(oip_routes(engine, ready))
+    app.include_router(page_routes())
     app.add_api_websocket_route("/v1/streams/{name}/ws", sockets.serve)
     app.get("/readyz", responses={503: {"model": ErrorReply}})(ready)
     app.add_middleware(Guard, keys=keys, local_only=local_only)
@@ -50,9 +51,5 @@ def create_app(engine: Engine, sockets: Sockets, keys: Keys | None, local_only: 
     async def metrics(request: Request) -> Response:
         caller_of(request).must_be_operator("read the metrics, which name every stream")
         return Response(await engine.exposition(), media_type=CONTENT_TYPE_LATEST)
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("docs")
 
     return app

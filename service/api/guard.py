@@ -8,8 +8,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ...models.errors import AcclimateError
 from ..access import Caller, Keys
 from .errors import refusal
+from .page import FILES
 
-_OPEN = ("/", "/docs", "/openapi.json", "/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
+_OPEN = (*FILES, "/docs", "/openapi.json", "/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
 

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..logs import request_id
-from ..metrics import Metrics
+from ..metrics.server import Metrics
 from .errors import failure, refusal
 
 _CLIENT_S_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
@@ -52,6 +52,8 @@ class Observed:
         route = getattr(scope.get("route"), "path", "other")
         method = method if (method := scope.get("method", "GET")) in HTTPMethod.__members__ else "other"
         self._metrics.requests.labels(method, route, status).inc()
+        if "error" in scope:
+            self._metrics.errors.labels(scope["error"]).inc()
         if status != 101:
             self._metrics.latency.labels(route).observe(seconds)
         # The route, and not the path, query or headers, where a client might have put its key.

@@ -50,6 +50,7 @@ class Sockets:
         self._engine, self._limit = engine, limit
         self._readers: set[asyncio.Task[None]] = set()
         self._open = 0
+        engine.metrics.watch("open_sockets", "Open WebSockets.", lambda: self._open)
         self.draining = asyncio.Event()
 
     async def drain(self, seconds: float) -> None:
@@ -106,7 +107,8 @@ class _Conversation:
 
     async def write(self, socket: WebSocket) -> None:
         while pending := await self._pending.get():
-            reply = await pending[0]
+            if isinstance(reply := await pending[0], ErrorReply):
+                self._engine.metrics.errors.labels(reply.error.code).inc()
             with suppress(WebSocketDisconnect, RuntimeError):  # what a client has sent is applied even if it has left
                 await socket.send_text(reply.model_dump_json())
             self._bytes -= pending[1]

@@ -15,6 +15,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
+from ..metrics.server import Metrics
 from .database import open_database
 
 P = ParamSpec("P")
@@ -46,13 +47,16 @@ class Store:
     A job is a function of a connection. It may refuse with an `AcclimateError` before it writes.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, metrics: Metrics) -> None:
         with ExitStack() as opening:
             self._database = open_database(url, opening)
             self._open = opening.pop_all()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._oldest: _Job | None = None
         self._failed_at = -math.inf
+        self._metrics = metrics
+        metrics.watch("store_lag_seconds", "Age of the store's oldest uncommitted job.", lambda: self.lag)
+        metrics.queues.labels("store").set_function(self._jobs.qsize)
         self.thread = threading.Thread(target=self._work, name="store", daemon=True)
         self.thread.start()
 
@@ -101,7 +105,8 @@ class Store:
                     jobs.append(self._jobs.get(block=not hurried, timeout=max(0, deadline - time.monotonic())))
                 except queue.Empty:
                     break
-            self._commit([job for job in jobs if job])
+            with self._metrics.stages.labels("commit").time():
+                self._commit([job for job in jobs if job])
             self._oldest = None
             if jobs[-1] is None:
                 return
@@ -120,6 +125,7 @@ class Store:
                 if whole := all(job.done.running() or job.done.set_running_or_notify_cancel() for job in jobs):
                     db.commit()
         except Exception as error:
+            self._metrics.store_failures.inc()
             logger.error("The store failed: %s", getattr(error, "orig", None) or repr(error))
             if forgiving and at_work and len(jobs) > 1:
                 _end(at_work, _failure())

@@ -16,20 +16,13 @@ from acclimate.models.bundle import Bundle
 from acclimate.models.identity import SEQUENCE, Reach
 from acclimate.models.prediction import Detail
 from acclimate.service.engine import Engine
+from acclimate.service.metrics.server import Metrics
 from acclimate.service.settings import ServerSettings
 from acclimate.service.store.predictions import register_bundle
 from acclimate.service.store.writer import Store
 from acclimate.service.uploads import Ask, Upload
 from benchmarks.crashes import crash_once, losses
-from tests.helpers import assert_same_answers, metric
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return found
+from tests.helpers import assert_same_answers, eventually, metric
 
 
 def test_kills_under_load_lose_nothing_acknowledged(serve, store, shifted):
@@ -68,6 +61,7 @@ def assert_rides_out(client, fail, mend, model, shifted):
         with pytest.raises(AcclimateError, match="store is failing"):
             attempt()
     assert metric(client.http, "acclimate_unrecorded_predictions_total") == 61
+    assert metric(client.http, "acclimate_store_failures_total") >= 1
     assert client.http.get("/readyz").status_code == 200
     mend()
     eventually(lambda: client.predict(shifted[0])[0].recorded)
@@ -119,8 +113,8 @@ def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shif
     assert asyncio.run(scenario()) == ([False] * 50, 0, 1)
 
 
-def test_one_job_s_fault_does_not_undo_the_others(store):
-    with closing(Store(store)) as writer:
+def test_one_job_s_fault_does_not_undo_the_others(store, bundle):
+    with closing(Store(store, Metrics(bundle.manifest))) as writer:
         good = [writer.submit(partial(register_bundle, model=name, classes=[])) for name in "ab"]
         bad = writer.submit(lambda db: db.exec_driver_sql("SELECT * FROM nothing"), awaited=True)
         assert bad.exception(30).code == "unavailable"

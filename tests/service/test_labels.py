@@ -20,7 +20,7 @@ def test_labels_by_id_and_by_ref_become_measured_accuracy(client, http, shifted,
     assert report.frozen_accuracy == pytest.approx(np.mean([answer.frozen_label for answer in answers] == truths))
     assert metric(http, "acclimate_stream_accuracy", stream=name) == report.accuracy
     assert metric(http, "acclimate_stream_entropy", stream=name) == report.entropy
-    assert metric(http, "acclimate_stream_head_weight", stream=name) == pytest.approx(1)
+    assert report.recent_accuracy == pytest.approx(report.accuracy)
     for sign in ("shift", "estimated_accuracy", "disagreement", "balanced_accuracy", "fallen_back"):
         assert metric(http, f"acclimate_stream_{sign}", stream=name) == getattr(report, sign)
     for which, said in (("", [a.label for a in answers]), ("frozen_", [a.frozen_label for a in answers])):
@@ -75,6 +75,7 @@ def test_a_stream_says_when_labels_have_made_it_fall_back(client, http, shifted,
     assert report.fallen_back and not later.adapted
     assert report.current_balanced_accuracy < report.current_frozen_balanced_accuracy == pytest.approx(1)
     assert metric(http, "acclimate_stream_fallen_back", stream=name) == 1
+    assert metric(http, "acclimate_fallbacks_total") >= 1
     assert stream.configure(method="refit").current_balanced_accuracy is None
 
 

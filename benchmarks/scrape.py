@@ -1,0 +1,41 @@
+"""The time of a scrape with 10,000 streams, 180 domains and 1,000 classes, whose figures are made up.
+
+python -m benchmarks.scrape
+"""
+
+import random
+import statistics
+import timeit
+from typing import Any
+
+from acclimate.models.identity import LOCAL, StreamKey
+from acclimate.models.scorecard import Scorecard
+from acclimate.models.vitals import COMMONEST, Vitals
+from acclimate.service.metrics.streams import Card, Cards
+
+
+def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str, Any]]) -> Cards:
+    heads, scorecard, cards = [f"site-{k}" for k in range(domains)], Scorecard(), Cards()
+    for name in map(str, range(classes)):
+        scorecard.count(name, name, name, replacing=None)
+    measures, weights, shares = scorecard.measures(), [1 / domains] * domains, {str(c): 0.1 for c in range(COMMONEST)}
+    for name in map(str, range(streams)):
+        signs = ("entropy", "shift", "disagreement", "estimated_accuracy", "recent_accuracy", "recent_frozen_accuracy")
+        usual = {sign: random.uniform(0.8, 1) for sign in signs} | {"variety": 5, "frozen_variety": 5}
+        parts = {"head_weights": weights, "head_entropies": weights}
+        vitals = Vitals(
+            **usual | unusual.get(name, {}), **parts, predicted_classes=shares, frozen_predicted_classes=shares
+        )
+        cards.keep(Card.of(StreamKey(LOCAL, name), heads, vitals, measures))
+    return cards
+
+
+def main() -> None:
+    cards = fleet(10_000, 180, 1000, {})
+    seconds = timeit.repeat(lambda: cards.current().exposition(), number=1, repeat=21)
+    series = sum(not line.startswith(b"#") for line in cards.current().exposition().splitlines())
+    print(f"{series:,} series in {1000 * statistics.median(seconds):.0f} ms (at most {1000 * max(seconds):.0f})")
+
+
+if __name__ == "__main__":
+    main()

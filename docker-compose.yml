@@ -1,0 +1,66 @@
+# The service, Prometheus and Grafana, all on loopback. docs/deployment.md explains it.
+name: acclimate
+
+x-acclimate: &acclimate
+  build: { context: ., dockerfile: docker/Dockerfile }
+  restart: unless-stopped
+  init: true
+
+services:
+  acclimate:
+    <<: *acclimate
+    environment:
+      ACCLIMATE_HOST: 0.0.0.0 # inside the container; the port is published on loopback only
+      ACCLIMATE_NO_AUTH: "true"
+      ACCLIMATE_LOG_FORMAT: json
+    ports: ["127.0.0.1:8000:8000"]
+    volumes:
+      - state:/state
+      - ${BUNDLE:-no-bundle}:/bundle:ro
+    stop_grace_period: 60s
+
+  traffic:
+    <<: *acclimate
+    profiles: [demo]
+    command: [python, -m, acclimate.cli.traffic, "http://acclimate:8000"]
+    healthcheck: { disable: true }
+    depends_on:
+      acclimate: { condition: service_healthy }
+
+  prometheus:
+    image: prom/prometheus:v2.53.4
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./docker/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+
+  grafana:
+    image: grafana/grafana:11.6.0
+    restart: unless-stopped
+    # No account exists, so there is no password: whoever reaches the port can look, and nothing more.
+    environment:
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./docker/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./docker/grafana/dashboards:/etc/grafana/dashboards:ro
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+    depends_on:
+      prometheus: { condition: service_healthy }
+
+volumes:
+  state:
+  no-bundle:
+  prometheus:

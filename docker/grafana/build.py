@@ -1,0 +1,166 @@
+"""Writes the dashboards with Grafana's Foundation SDK. Edit this file, and run it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as kinds
+from grafana_foundation_sdk.models import dashboard as model
+
+Panel = Any  # the SDK's builders share no type
+
+SOURCE = model.DataSourceRef(type_val="prometheus", uid="prometheus")
+SHARE = "percentunit"
+NAME = "{{owner}}/{{stream}}"
+# Grafana escapes the values of variables that can hold several, for a regular expression.
+ONE = '{owner=~"$owner", stream=~"$stream"}'
+TO_STREAM = "/d/acclimate-stream?" + "&".join(
+    f"var-{n}=${{__field.labels.{n}:percentencode}}" for n in ("owner", "stream")
+)
+
+
+def panel(
+    kind: Panel, title: str, queries: dict[str, str], unit: str, width: int, height: int, instant: bool = False
+) -> Panel:
+    kind.title(title).datasource(SOURCE).unit(unit).span(width).height(height)
+    for ref, (legend, expression) in zip("ABCDEF", queries.items(), strict=False):
+        query = prometheus.Dataquery().expr(expression).legend_format(legend).ref_id(ref)
+        kind.with_target(query.instant() if instant else query.range())
+    return kind
+
+
+def neutral(kind: Panel) -> Panel:
+    return kind.color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("blue"))
+
+
+def number(title: str, expression: str, unit: str = "short", bad_from: float | None = None) -> Panel:
+    kind = panel(stat.Panel(), title, {title: expression}, unit, 4, 4, instant=True)
+    if bad_from is None:
+        return neutral(kind)
+    steps = [model.Threshold(value=None, color="green"), model.Threshold(value=bad_from, color="orange")]
+    return kind.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
+
+
+def lines(title: str, queries: dict[str, str], unit: str = "short", width: int = 8) -> Panel:
+    legend = common.VizLegendOptions().show_legend(True).display_mode(kinds.LegendDisplayMode.LIST)
+    return panel(timeseries.Panel(), title, queries, unit, width, 8).line_width(2).legend(legend)
+
+
+def ranking(title: str, expression: str, unit: str = "short") -> Panel:
+    kind = neutral(panel(bargauge.Panel(), title, {NAME: expression}, unit, 8, 9, instant=True))
+    kind.orientation(kinds.VizOrientation.HORIZONTAL).display_mode(kinds.BarGaugeDisplayMode.BASIC)
+    return kind.data_links([dashboard.DashboardLink("This stream").url(TO_STREAM)])
+
+
+def board(uid: str, title: str, panels: list[Panel], variables: Sequence[tuple[str, str]] = ()) -> str:
+    whole = dashboard.Dashboard(f"Acclimate: {title}").uid(f"acclimate-{uid}").tags(["acclimate"])
+    whole.refresh("10s").time("now-30m", "now").tooltip(model.DashboardCursorSync.CROSSHAIR)
+    whole.link(dashboard.DashboardLink("Acclimate").type(model.DashboardLinkType.DASHBOARDS).tags(["acclimate"]))
+    for name, among in variables:
+        variable = dashboard.QueryVariable(name).datasource(SOURCE).multi(True)
+        variable.query(f"label_values(acclimate_stream_images{among}, {name})")
+        whole.with_variable(variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED))
+    for one in panels:
+        whole.with_panel(one)
+    return JSONEncoder(sort_keys=True, indent=1).encode(whole.build()) + "\n"
+
+
+def rate(counter: str, by: str = "") -> str:
+    return f"sum by ({by}) (rate(acclimate_{counter}[$__rate_interval]))"
+
+
+def quantile(share: float, histogram: str, by: str = "", among: str = "") -> str:
+    return f"histogram_quantile({share}, {rate(f'{histogram}_bucket{among}', f'le, {by}' if by else 'le')})"
+
+
+def own(name: str) -> str:
+    return f"acclimate_stream_{name}{ONE}"
+
+
+def fleet() -> str:
+    gain = "acclimate_stream_recent_accuracy - acclimate_stream_recent_frozen_accuracy"
+    shift, estimate = "acclimate_stream_shift", "acclimate_stream_estimated_accuracy"
+    panels = [
+        number("Streams", "count(acclimate_stream_images) + sum(acclimate_streams_left_out)"),
+        number("Shifted", f"sum({shift} > bool 5)", bad_from=1),
+        number("Fallen back", "sum(acclimate_stream_fallen_back)", bad_from=1),
+        number("Mean gain on labels", f"avg({gain})", SHARE),
+        number("Images a second", rate("predictions_total")),
+        number("Alerts firing", 'count(ALERTS{alertstate="firing"}) or vector(0)', bad_from=1),
+        ranking("Most shifted", f"sort_desc(topk(10, {shift}))"),
+        ranking("Lowest estimated accuracy", f"sort(bottomk(10, {estimate}))", SHARE),
+        ranking("Least gain over frozen, on labels", f"sort(bottomk(10, {gain}))", SHARE),
+        lines("Shift", {NAME: f"topk(10, {shift})"}),
+        lines("Estimated accuracy", {NAME: f"bottomk(10, {estimate})"}, SHARE),
+        lines("Gain over frozen, on labels", {NAME: f"bottomk(10, {gain})"}, SHARE),
+        lines("Accuracy on recent labels", {NAME: "bottomk(10, acclimate_stream_recent_accuracy)"}, SHARE),
+        lines("Entropy", {NAME: "topk(10, acclimate_stream_entropy)"}),
+        lines("Disagreement with frozen", {NAME: "topk(10, acclimate_stream_disagreement)"}, SHARE),
+    ]
+    return board("fleet", "fleet", panels)
+
+
+def stream() -> str:
+    recent = {"adapted": own("recent_accuracy"), "frozen": own("recent_frozen_accuracy")}
+    panels = [
+        number("Images", own("images")),
+        number("Labels", own("labels")),
+        number("Balanced accuracy", own("balanced_accuracy"), SHARE),
+        number("Frozen balanced accuracy", own("frozen_balanced_accuracy"), SHARE),
+        number("Shift", own("shift"), bad_from=5),
+        number("Fallen back", own("fallen_back"), "bool_yes_no", bad_from=1),
+        lines("Recent accuracy", {**recent, "estimate": own("estimated_accuracy")}, SHARE),
+        lines("Shift", {"shift": own("shift")}),
+        lines("Disagreement with frozen", {"disagreement": own("disagreement")}, SHARE),
+        lines("Entropy", {"answers": own("entropy"), "head {{domain}}": own("head_entropy")}),
+        lines("Head weights", {"head {{domain}}": own("head_weight")}, SHARE),
+        lines("Effective number of classes", {"adapted": own("variety"), "frozen": own("frozen_variety")}),
+        lines("Predicted classes", {"{{class}}": own("predicted_share")}, SHARE),
+        lines("Predicted classes, frozen", {"{{class}}": own("frozen_predicted_share")}, SHARE),
+        lines("Lowest recalls", {"{{class}}": own("recall"), "{{class}}, frozen": own("frozen_recall")}, SHARE),
+    ]
+    return board("stream", "one stream", panels, [("owner", ""), ("stream", '{owner=~"$owner", stream!=""}')])
+
+
+def server() -> str:
+    predicting = '{route=~".*(predict|infer)"}'
+    latency = {f"{share:.0%}": quantile(share, "request_duration_seconds", among=predicting) for share in (0.5, 0.99)}
+    bundle = panel(stat.Panel(), "Bundle", {"{{fingerprint}}": "acclimate_bundle_info"}, "none", 4, 4, instant=True)
+    budget = "acclimate_request_memory_bytes / acclimate_request_memory_limit_bytes"
+    store = {"failures": rate("store_failures_total"), "unrecorded answers": rate("unrecorded_predictions_total")}
+    panels = [
+        neutral(bundle).text_mode(kinds.BigValueTextMode.NAME),
+        number("Servers down", 'sum(1 - up{job="acclimate"})', bad_from=1),
+        number("Streams in memory", "sum(acclimate_streams_in_memory)"),
+        number("Open sockets", "sum(acclimate_open_sockets)"),
+        number("Request memory", f"max({budget})", SHARE, bad_from=0.8),
+        number("Store lag", "max(acclimate_store_lag_seconds)", "s", bad_from=1),
+        lines("Requests a second", {"{{status}}": rate("requests_total", "status")}),
+        lines("Errors a second", {"{{code}}": rate("errors_total", "code")}),
+        lines("Latency of predictions", latency, "s"),
+        lines("Latency by stage, 95%", {"{{stage}}": quantile(0.95, "stage_duration_seconds", "stage")}, "s"),
+        lines("Batch size", {"mean": f"{rate('batch_size_sum')} / {rate('batch_size_count')}"}),
+        lines("Queue depth", {"{{queue}}": "sum by (queue) (acclimate_queue_depth)"}),
+        lines(
+            "Learning, a second",
+            {name: rate(f"{name}_total") for name in ("updates", "labels", "resets", "fallbacks")},
+            width=6,
+        ),
+        lines("Store troubles a second", store, width=6),
+        lines("Memory", {"{{instance}}": 'process_resident_memory_bytes{job="acclimate"}'}, "bytes", 6),
+        lines(
+            "Cores in use",
+            {"{{instance}}": 'rate(process_cpu_seconds_total{job="acclimate"}[$__rate_interval])'},
+            width=6,
+        ),
+    ]
+    return board("server", "server", panels)
+
+
+DASHBOARDS = {f"{make.__name__}.json": make() for make in (fleet, stream, server)}
+
+if __name__ == "__main__":
+    for name, text in DASHBOARDS.items():
+        (Path(__file__).parent / "dashboards" / name).write_text(text)

@@ -1,0 +1,62 @@
+"""The metrics of the server as a whole. No client can add a series to them."""
+
+from collections.abc import Callable
+from typing import get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+
+from ...models.bundle import Manifest
+from ...models.reports import LabelStatus
+
+_STAGES = ("decode", "encode", "stream", "commit")
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+disable_created_metrics()
+
+
+class Metrics:
+    def __init__(self, manifest: Manifest) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        identity = {"fingerprint": manifest.fingerprint, "backbone": manifest.backbone}
+        Info("acclimate_bundle", "The bundle being served.", registry=registry).info(identity)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"acclimate_{name}", meaning, labels, registry=registry)
+
+        def histogram(name: str, meaning: str, *labels: str, buckets: tuple[float, ...] = _SECONDS) -> Histogram:
+            return Histogram(f"acclimate_{name}", meaning, labels, buckets=buckets, registry=registry)
+
+        self.requests = counter("requests", "HTTP requests.", "method", "route", "status")
+        self.errors = counter("errors", "Requests and frames that were refused or failed.", "code")
+        self.predictions = counter("predictions", "Images answered.")
+        self.unrecorded = counter("unrecorded_predictions", "Answers that a failing store did not take.")
+        self.labels = counter("labels", "Labels received.", "status")
+        self.updates = counter("updates", "Updates of what streams have learnt.")
+        self.resets = counter("resets", "Resets of streams.")
+        self.fallbacks = counter("fallbacks", "Times that a stream fell back to the frozen model.")
+        self.store_failures = counter("store_failures", "Transactions that failed.")
+        self.latency = histogram("request_duration_seconds", "Time to answer a request.", "route")
+        self.stages = histogram("stage_duration_seconds", "Time in a stage, with the wait for it.", "stage")
+        self.batch_size = histogram("batch_size", "Images in a run of the encoder.", buckets=(1, 2, 4, 8, 16, 32))
+        self.queues = Gauge("acclimate_queue_depth", "Jobs that are waiting.", ["queue"], registry=registry)
+        # A series that starts at zero lets a rate see its first event.
+        starting = [(self.errors, ("internal_error", "overloaded", "unavailable")), (self.stages, _STAGES)]
+        for metric, values in [*starting, (self.labels, get_args(LabelStatus))]:
+            for value in values:
+                metric.labels(value)
+
+    def watch(self, name: str, meaning: str, value: Callable[[], float]) -> None:
+        Gauge(f"acclimate_{name}", meaning, registry=self._registry).set_function(value)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)

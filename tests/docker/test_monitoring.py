@@ -1,0 +1,131 @@
+import json
+import re
+import runpy
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+
+import httpx
+import yaml
+
+from tests.helpers import ROOT, eventually
+
+DOCKER = ROOT / "docker"
+DASHBOARDS = {file.name: file.read_text() for file in (DOCKER / "grafana/dashboards").iterdir()}
+RULES = [
+    rule
+    for group in yaml.safe_load((DOCKER / "prometheus/alerts.yml").read_text())["groups"]
+    for rule in group["rules"]
+]
+
+
+def test_the_dashboards_are_what_grafana_s_sdk_builds():
+    assert runpy.run_path(DOCKER / "grafana/build.py")["DASHBOARDS"] == DASHBOARDS
+
+
+@contextmanager
+def prometheus_on(binary, target, folder):
+    """The shipped configuration, but for the server's address and a shorter wait."""
+    config = shutil.copytree(DOCKER / "prometheus", folder / "etc") / "prometheus.yml"
+    config.write_text(config.read_text().replace("acclimate:8000", target).replace("10s", "500ms"))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [
+        binary,
+        f"--config.file={config}",
+        f"--storage.tsdb.path={folder}/data",
+        f"--web.listen-address={address}",
+    ]
+    with subprocess.Popen(command) as process, httpx.Client(base_url=f"http://{address}/api/v1") as api:
+        try:
+            yield api
+        finally:
+            process.terminate()
+
+
+def test_every_panel_has_data_from_a_real_prometheus(program, serve, shifted, tmp_path):
+    with serve() as client, prometheus_on(program("prometheus"), client.url.removeprefix("http://"), tmp_path) as api:
+
+        def values(query):
+            for name, value in {"$owner": "local", "$stream": "camera", "$__rate_interval": "1m"}.items():
+                query = query.replace(name, value)
+            found = api.get("query", params={"query": query}).raise_for_status().json()["data"]["result"]
+            return [series["value"][1] for series in found if series["value"][1] != "NaN"]
+
+        def scraped_under_traffic():
+            answers = client.stream("camera").predict(shifted[:40])
+            client.label({"id": a.id, "true_label": f.parent.name} for a, f in zip(answers, shifted, strict=False))
+            with suppress(httpx.HTTPError):
+                return values("count_over_time(acclimate_stream_recall[1m]) > 3")
+
+        eventually(scraped_under_traffic)
+        panels = [panel for text in DASHBOARDS.values() for panel in json.loads(text)["panels"]]
+        queries = [target["expr"] for panel in panels for target in panel["targets"]]
+        queries += [name for rule in RULES for name in re.findall(r"acclimate_\w+", rule["expr"])]
+        assert len(panels) > 40
+        assert [query for query in queries if not values(query)] == []
+        assert sum(len(group["rules"]) for group in api.get("rules").json()["data"]["groups"]) == len(RULES)
+        lint = [program("promtool"), "check", "metrics"]
+        subprocess.run(lint, input=client.http.get("/metrics").content, check=True)
+
+
+HEALTHY = {
+    "up": "1x120",
+    "acclimate_stream_images": "1000+100x120",
+    "acclimate_stream_labels": "200+1x120",
+    "acclimate_stream_recent_accuracy": "0.99x60 0.96x60",
+    "acclimate_stream_estimated_accuracy": "0.99x60 0.97x60",
+    "acclimate_stream_fallen_back": "0x120",
+    "acclimate_stream_variety": "1.02x60 1x60",  # 99% of one class
+    "acclimate_stream_frozen_variety": "1.02x120",
+    "acclimate_stream_shift": "0.1x60 1x60",
+    "acclimate_predictions_total": "0+600x120",
+    'acclimate_errors_total{code="internal_error"}': "0x120",
+    'acclimate_errors_total{code="bad_image"}': "0+1x120",
+    'acclimate_errors_total{code="overloaded"}': "0x120",
+    "acclimate_request_memory_bytes": "10x120",
+    "acclimate_request_memory_limit_bytes": "100x120",
+    "acclimate_store_failures_total": "0x120",
+    "acclimate_store_lag_seconds": "0.2x120",
+}
+TROUBLES = [
+    (None, {}),
+    (None, {"acclimate_stream_shift": "30x120"}),
+    ("AccuracyFalling", {"acclimate_stream_recent_accuracy": "0.99x60 0.8x60"}),
+    ("AccuracyFalling", {"acclimate_stream_estimated_accuracy": "0.99x60 0.8x60"}),
+    ("AdaptedWorseThanFrozen", {"acclimate_stream_fallen_back": "0x60 1x60"}),
+    ("ClassesCollapsed", {"acclimate_stream_frozen_variety": "1x60 2x60"}),
+    ("NewShift", {"acclimate_stream_shift": "0.1x60 30x60"}),
+    ("NewShift", {"acclimate_stream_shift": "_x60 30x60"}),
+    ("ServerDown", {"up": "1x60 0x60"}),
+    ("Errors", {'acclimate_errors_total{code="internal_error"}': "0x70 1x50"}),
+    ("Errors", {'acclimate_errors_total{code="bad_image"}': "0x60 0+100x60"}),
+    ("Saturated", {'acclimate_errors_total{code="overloaded"}': "0x60 0+100x60"}),
+    ("Saturated", {"acclimate_request_memory_bytes": "10x60 90x60"}),
+    ("StoreFailing", {"acclimate_store_failures_total": "0x60 0+5x60"}),
+    ("StoreFailing", {"acclimate_store_lag_seconds": "0x60 30x60"}),
+]
+
+
+def test_each_trouble_raises_its_alert_alone_and_a_healthy_line_none(program, tmp_path):
+    def labelled(series):
+        name, _, labels = series.rstrip("}").partition("{")
+        return f'{name}{{job="acclimate", instance="a", {labels}}}'
+
+    def case(alert, changes):
+        inputs = [{"series": labelled(name), "values": values} for name, values in (HEALTHY | changes).items()]
+        firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
+        check = {
+            "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": "78m",
+            "exp_samples": firing,
+        }
+        return {"name": str(changes), "interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+
+    tests = {"rule_files": [str(DOCKER / "prometheus/alerts.yml")], "tests": [case(*trouble) for trouble in TROUBLES]}
+    (tmp_path / "tests.yml").write_text(yaml.dump(tests))
+    subprocess.run([program("promtool"), "test", "rules", tmp_path / "tests.yml"], check=True)
+    assert {rule["alert"] for rule in RULES if rule["annotations"]["action"]} == {alert for alert, _ in TROUBLES} - {
+        None
+    }

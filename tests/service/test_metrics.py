@@ -1,0 +1,49 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.scrape import fleet
+from tests.helpers import metric
+
+
+def test_series_are_bounded_and_the_worst_streams_are_never_left_out():
+    unwell = {
+        "0": {"fallen_back": True},
+        "1": {"shift": 99},
+        "2": {"variety": 1},
+        "3": {"estimated_accuracy": 0.1},
+        "4": {"recent_accuracy": 0.1, "recent_frozen_accuracy": 0.1},
+    }
+    text = fleet(streams=1000, domains=180, classes=1000, unusual=unwell).current().exposition().decode()
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    assert len(samples) == 1 + 200 * 15 + 20 * 6 * 8
+    assert set(unwell) <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_recall"}
+    assert samples[0].value == 800
+
+
+def test_the_figures_are_those_of_the_answers_even_once_a_stream_has_left_memory(serve, shifted):
+    with serve("--stream-memory", "0.001") as client:
+        answers = client.stream("a").predict(shifted[:100], explain=True)
+        client.label({"id": a.id, "true_label": f.parent.name} for a, f in zip(answers, shifted, strict=False))
+        client.stream("b").predict(shifted[0])
+        client.stream("b").reset()
+        client.http.post("/v1/predict", content=b"broken")
+
+        def value(name, **labels):
+            return metric(client.http, f"acclimate_{name}", **labels)
+
+        ages = (255 / 256) ** np.arange(100)[::-1]
+        shares = Counter()
+        for answer, weight in zip(answers, ages / ages.sum(), strict=True):
+            shares[answer.label] += weight
+        found = [a.label == "one" for a, f in zip(answers, shifted, strict=False) if f.parent.name == "one"]
+        entropy = np.average([answer.heads[0].entropy for answer in answers], weights=ages)
+        assert value("streams_in_memory") == 1
+        assert value("stream_predicted_share", stream="a", **{"class": "one"}) == pytest.approx(shares["one"])
+        assert value("stream_variety", stream="a") == pytest.approx(1 / sum(share**2 for share in shares.values()))
+        assert value("stream_recall", stream="a", **{"class": "one"}) == pytest.approx(np.mean(found))
+        assert value("stream_head_entropy", stream="a", domain="leaning") == pytest.approx(entropy)
+        assert value("stream_head_weight", stream="a") == pytest.approx(1)
+        assert [value(f"{name}_total") for name in ("predictions", "updates", "resets", "errors")] == [101, 3, 1, 1]
