@@ -59,7 +59,10 @@ def main() -> None:
     z, many = case.z[case.rows(case.targets[0])], with_many_classes(case.bundle, 1000)
     rows = []
     for method in ("frozen", "refit", "retrain-heads"):
-        rows += [*costs(case.bundle, z, method, [10_000, 1_000_000]), *costs(*many, method, [10_000])]
+        rows += [
+            *costs(case.bundle, z, method, [10_000] if method == "frozen" else [10_000, 1_000_000]),
+            *costs(*many, method, [10_000]),
+        ]
     print_table("On one core", ["Method", "Classes", "Images", "Stored, KB", "In memory, KB", "ms an image"], rows)
 
 
