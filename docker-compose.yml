@@ -13,6 +13,7 @@ services:
       ACCLIMATE_HOST: 0.0.0.0 # inside the container; the port is published on loopback only
       ACCLIMATE_NO_AUTH: "true"
       ACCLIMATE_LOG_FORMAT: json
+      BUNDLE: ${BUNDLE:-}
     ports: ["127.0.0.1:8000:8000"]
     volumes:
       - state:/state
@@ -22,7 +23,9 @@ services:
   traffic:
     <<: *acclimate
     profiles: [demo]
+    restart: on-failure
     command: [python, -m, acclimate.cli.traffic, "http://acclimate:8000"]
+    environment: [ACCLIMATE_API_KEY]
     healthcheck: { disable: true }
     depends_on:
       acclimate: { condition: service_healthy }

@@ -21,7 +21,7 @@ def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str,
     measures, weights, shares = scorecard.measures(), [1 / domains] * domains, {str(c): 0.1 for c in range(COMMONEST)}
     for name in map(str, range(streams)):
         signs = ("entropy", "shift", "disagreement", "estimated_accuracy", "recent_accuracy", "recent_frozen_accuracy")
-        usual = {sign: random.uniform(0.8, 1) for sign in signs} | {"variety": 5, "frozen_variety": 5}
+        usual = {sign: random.uniform(0.8, 1) for sign in signs} | {"images": 1000, "variety": 5, "frozen_variety": 5}
         parts = {"head_weights": weights, "head_entropies": weights}
         vitals = Vitals(
             **usual | unusual.get(name, {}), **parts, predicted_classes=shares, frozen_predicted_classes=shares

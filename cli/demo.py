@@ -2,6 +2,7 @@
 
 import csv
 import shlex
+import signal
 import sys
 import tempfile
 from contextlib import suppress
@@ -25,6 +26,7 @@ TRAINING = {"backbone": "conv4", "image_size": 16, "steps": 600}
 def run_demo(out: Path, live: bool, port: int) -> None:
     digits, bundle = out / "digits", out / "bundle"
     target = digits / domain_of(TARGET)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its server is stopped too
     if bundle.exists() and target.exists():
         say(f"Using the bundle in {bundle}. Delete {out} to train again.")
     else:

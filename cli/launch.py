@@ -1,5 +1,6 @@
 """A server in a process of its own, for the demo, the tests and the benchmarks."""
 
+import os
 import re
 import subprocess
 import sys
@@ -17,7 +18,9 @@ def running_server(bundle: Path, store: Path | str, *options: str) -> Iterator[t
     """Yields its URL, on a free port of this machine, and its process."""
     command = [sys.executable, "-P", "-m", "acclimate", "serve", str(bundle), "--host", "127.0.0.1", "--port", "0"]
     command += ["--store", f"sqlite:///{store}" if isinstance(store, Path) else store, *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # Variables that are meant for the user's own server, such as its keys, are not for this one.
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("ACCLIMATE_")}
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None
         said = []
         for line in process.stderr:

@@ -41,4 +41,7 @@ def send_traffic(client: Client) -> None:
 
 
 if __name__ == "__main__":
-    send_traffic(Client(sys.argv[1], api_key=os.environ.get("ACCLIMATE_API_KEY")))
+    server = Client(sys.argv[1], api_key=os.environ.get("ACCLIMATE_API_KEY"))
+    if server.model()["classes"] == list("0123456789"):
+        send_traffic(server)
+    print("This traffic is digits, and the server's model is not for digits. Nothing was sent.", file=sys.stderr)

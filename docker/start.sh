@@ -1,7 +1,7 @@
-# Serves the bundle in the given folder or, if that is empty, the demo's, which it first trains.
+# Serves the bundle in the given folder or, with BUNDLE unset, the demo's, which it first trains.
 set -eu
 bundle=$1
-if [ -z "$(ls -A "$bundle")" ]; then
+if [ -z "${BUNDLE:-}" ]; then
     echo "No bundle was given, so this serves the demo's." >&2
     bundle=acclimate-demo/bundle
     [ -d "$bundle" ] || acclimate demo >&2

@@ -12,6 +12,7 @@ from grafana_foundation_sdk.models import dashboard as model
 Panel = Any  # the SDK's builders share no type
 
 SOURCE = model.DataSourceRef(type_val="prometheus", uid="prometheus")
+FIRING = 'ALERTS{alertstate="firing"}'
 SHARE = "percentunit"
 NAME = "{{owner}}/{{stream}}"
 # Grafana escapes the values of variables that can hold several, for a regular expression.
@@ -24,6 +25,8 @@ TO_STREAM = "/d/acclimate-stream?" + "&".join(
 def panel(
     kind: Panel, title: str, queries: dict[str, str], unit: str, width: int, height: int, instant: bool = False
 ) -> Panel:
+    if any(ONE in expression for expression in queries.values()):  # several streams can be chosen
+        queries = {f"{{{{stream}}}}: {legend}": expression for legend, expression in queries.items()}
     kind.title(title).datasource(SOURCE).unit(unit).span(width).height(height)
     for ref, (legend, expression) in zip("ABCDEF", queries.items(), strict=False):
         query = prometheus.Dataquery().expr(expression).legend_format(legend).ref_id(ref)
@@ -31,16 +34,14 @@ def panel(
     return kind
 
 
-def neutral(kind: Panel) -> Panel:
-    return kind.color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("blue"))
+def coloured(kind: Panel, from_values: dict[float | None, str]) -> Panel:
+    steps = [model.Threshold(value=value, color=colour) for value, colour in from_values.items()]
+    return kind.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
 
 
 def number(title: str, expression: str, unit: str = "short", bad_from: float | None = None) -> Panel:
     kind = panel(stat.Panel(), title, {title: expression}, unit, 4, 4, instant=True)
-    if bad_from is None:
-        return neutral(kind)
-    steps = [model.Threshold(value=None, color="green"), model.Threshold(value=bad_from, color="orange")]
-    return kind.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
+    return coloured(kind, {None: "blue"} if bad_from is None else {None: "green", bad_from: "orange"})
 
 
 def lines(title: str, queries: dict[str, str], unit: str = "short", width: int = 8) -> Panel:
@@ -48,8 +49,9 @@ def lines(title: str, queries: dict[str, str], unit: str = "short", width: int =
     return panel(timeseries.Panel(), title, queries, unit, width, 8).line_width(2).legend(legend)
 
 
-def ranking(title: str, expression: str, unit: str = "short") -> Panel:
-    kind = neutral(panel(bargauge.Panel(), title, {NAME: expression}, unit, 8, 9, instant=True))
+def ranking(title: str, expression: str, low: float, high: float, colours: dict[float | None, str], unit: str) -> Panel:
+    kind = coloured(panel(bargauge.Panel(), title, {NAME: expression}, unit, 8, 9, instant=True), colours)
+    kind.min(low).max(high)
     kind.orientation(kinds.VizOrientation.HORIZONTAL).display_mode(kinds.BarGaugeDisplayMode.BASIC)
     return kind.data_links([dashboard.DashboardLink("This stream").url(TO_STREAM)])
 
@@ -80,18 +82,39 @@ def own(name: str) -> str:
 
 
 def fleet() -> str:
-    gain = "acclimate_stream_recent_accuracy - acclimate_stream_recent_frozen_accuracy"
-    shift, estimate = "acclimate_stream_shift", "acclimate_stream_estimated_accuracy"
+    # A young stream's figures are noise.
+    gain = (
+        "acclimate_stream_recent_accuracy - acclimate_stream_recent_frozen_accuracy and acclimate_stream_labels >= 100"
+    )
+    shift, estimate = (
+        f"acclimate_stream_{n} and acclimate_stream_images >= 256" for n in ("shift", "estimated_accuracy")
+    )
+    none = f'label_replace(0 * absent({FIRING}), "alertname", "None", "", "")'
+    alerts = {"{{alertname}} {{stream}} {{code}}": f"{FIRING} or {none}"}
+    firing = panel(stat.Panel(), "Alerts firing", alerts, "none", 24, 3, instant=True).text_mode(
+        kinds.BigValueTextMode.NAME
+    )
+    firing.description("Prometheus' Alerts page says what to do about each.")
     panels = [
         number("Streams", "count(acclimate_stream_images) + sum(acclimate_streams_left_out)"),
-        number("Shifted", f"sum({shift} > bool 5)", bad_from=1),
-        number("Fallen back", "sum(acclimate_stream_fallen_back)", bad_from=1),
+        number("Shifted", "sum(acclimate_streams_shifted)", bad_from=1),
+        number("Fallen back", "sum(acclimate_streams_fallen_back)", bad_from=1),
         number("Mean gain on labels", f"avg({gain})", SHARE),
         number("Images a second", rate("predictions_total")),
-        number("Alerts firing", 'count(ALERTS{alertstate="firing"}) or vector(0)', bad_from=1),
-        ranking("Most shifted", f"sort_desc(topk(10, {shift}))"),
-        ranking("Lowest estimated accuracy", f"sort(bottomk(10, {estimate}))", SHARE),
-        ranking("Least gain over frozen, on labels", f"sort(bottomk(10, {gain}))", SHARE),
+        number("Labels a second", rate("labels_total")),
+        coloured(firing, {None: "green", 1: "red"}),
+        ranking("Most shifted", f"sort_desc(topk(10, {shift}))", 0, 30, {None: "green", 5: "orange"}, "short"),
+        ranking(
+            "Lowest estimated accuracy", f"sort(bottomk(10, {estimate}))", 0, 1, {None: "orange", 0.7: "green"}, SHARE
+        ),
+        ranking(
+            "Least gain over frozen, on labels",
+            f"sort(bottomk(10, {gain}))",
+            -0.2,
+            0.2,
+            {None: "orange", -0.01: "green"},
+            SHARE,
+        ),
         lines("Shift", {NAME: f"topk(10, {shift})"}),
         lines("Estimated accuracy", {NAME: f"bottomk(10, {estimate})"}, SHARE),
         lines("Gain over frozen, on labels", {NAME: f"bottomk(10, {gain})"}, SHARE),
@@ -121,7 +144,9 @@ def stream() -> str:
         lines("Predicted classes, frozen", {"{{class}}": own("frozen_predicted_share")}, SHARE),
         lines("Lowest recalls", {"{{class}}": own("recall"), "{{class}}, frozen": own("frozen_recall")}, SHARE),
     ]
-    return board("stream", "one stream", panels, [("owner", ""), ("stream", '{owner=~"$owner", stream!=""}')])
+    for detailed in panels[-6:]:
+        detailed.description("Only the 20 streams in the worst state have series for their heads and classes.")
+    return board("stream", "one stream", panels, [("owner", ""), ("stream", '{owner=~"$owner"}')])
 
 
 def server() -> str:
@@ -131,7 +156,7 @@ def server() -> str:
     budget = "acclimate_request_memory_bytes / acclimate_request_memory_limit_bytes"
     store = {"failures": rate("store_failures_total"), "unrecorded answers": rate("unrecorded_predictions_total")}
     panels = [
-        neutral(bundle).text_mode(kinds.BigValueTextMode.NAME),
+        coloured(bundle, {None: "blue"}).text_mode(kinds.BigValueTextMode.NAME),
         number("Servers down", 'sum(1 - up{job="acclimate"})', bad_from=1),
         number("Streams in memory", "sum(acclimate_streams_in_memory)"),
         number("Open sockets", "sum(acclimate_open_sockets)"),

@@ -14,7 +14,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "The accuracy of {{ $labels.stream }} is over 10 points below the last day's."
+          summary: "The accuracy of {{ $labels.owner }}/{{ $labels.stream }} is over 10 points below the last day's."
           action: Look at its latest images for a change at the site. Label a random hundred, which measures the stream and teaches it.
 
       - alert: AdaptedWorseThanFrozen
@@ -22,7 +22,7 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: "Labels show that adapting harms {{ $labels.stream }}, so the frozen model is answering."
+          summary: "Labels show that adapting harms {{ $labels.owner }}/{{ $labels.stream }}, so the frozen model is answering."
           action: Check that the labels are right and were chosen at random. Then reset the stream, or set its method to refit or frozen.
 
       - alert: ClassesCollapsed
@@ -31,7 +31,7 @@ groups:
         for: 10m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.stream }} answers with far fewer classes than the frozen model does."
+          summary: "{{ $labels.owner }}/{{ $labels.stream }} answers with far fewer classes than the frozen model does."
           action: Set its mode to shadow, so that the frozen model answers. Then reset it, and turn its guards on or use refit.
 
       - alert: NewShift
@@ -42,29 +42,29 @@ groups:
         for: 10m
         labels: { severity: info }
         annotations:
-          summary: "The images of {{ $labels.stream }} are unlike the training images, and unlike its own of the last day."
+          summary: "The images of {{ $labels.owner }}/{{ $labels.stream }} are unlike the training images, and unlike its own of the last day."
           action: Check the camera, lighting and scene. If the change is meant to stay, label a sample to measure the accuracy.
 
   - name: server
     rules:
       - alert: ServerDown
-        expr: up{job="acclimate"} == 0
-        for: 10m # a first start may train the demo bundle
+        expr: avg_over_time(up{job="acclimate"}[10m]) < 0.5
+        for: 5m # a first start may train the demo bundle
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot be scraped."
+          summary: "{{ $labels.instance }} is down most of the time."
           action: Read its log. If it has API keys, give Prometheus an operator's.
 
       - alert: Errors
         expr: |
           increase(acclimate_errors_total{code="internal_error"}[10m]) > 0
-          or rate(acclimate_errors_total{code!~"overloaded|unavailable"}[10m])
+          or rate(acclimate_errors_total{code!="overloaded"}[10m])
             > on (instance) group_left 0.05 * rate(acclimate_predictions_total[10m]) + 0.02
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: "Requests are failing with {{ $labels.code }}."
-          action: For internal_error, find the cause in the server's log. For any other code, find the client with --log-requests.
+          action: For internal_error or unavailable, find the cause in the server's log. For any other code, find the client with --log-requests.
 
       - alert: Saturated
         expr: |

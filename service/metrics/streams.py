@@ -5,13 +5,14 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ...models.arrays import Array
 from ...models.identity import StreamKey
 from ...models.scorecard import Measures
 from ...models.vitals import Vitals
@@ -57,7 +58,7 @@ class Card:
     time: float
     signs: dict[str, float | None]
     parts: dict[str, dict[str, float]]
-    worries: tuple[float, ...]  # one for each way of being unwell; higher is worse
+    worries: tuple[float, ...]  # harm, shift, collapse, low estimated and low labelled accuracy
 
     @classmethod
     def of(cls, key: StreamKey, heads: Sequence[str | None], vitals: Vitals, measures: Measures) -> "Card":
@@ -75,14 +76,26 @@ class Card:
             "recall": {name: recall for recall, _, name in weakest},
             "frozen_recall": {name: recall for _, recall, name in weakest},
         }
-        worries = (
-            vitals.fallen_back + (vitals.recent_frozen_accuracy or 0) - (vitals.recent_accuracy or 0),
-            vitals.shift or 0,
-            (vitals.frozen_variety or 1) / (vitals.variety or 1),
-            *(-1 if share is None else -share for share in (vitals.estimated_accuracy, vitals.recent_accuracy)),
-        )
         both = vars(vitals) | vars(measures)
-        return cls(key, time.monotonic(), {name: both[name] for name in _SIGNS}, parts, worries)
+        return cls(
+            key, time.monotonic(), {name: both[name] for name in _SIGNS}, parts, _worries(vitals, measures.labels)
+        )
+
+
+def _worries(vitals: Vitals, labels: int) -> tuple[float, ...]:
+    """Each passes 1 where a stream is unwell, as in the alert rules. A young stream's signs count for less."""
+    seen, labelled = min(1, vitals.images / 256), min(1, labels / 100)
+    estimated, adapted, frozen = (
+        1 if share is None else share
+        for share in (vitals.estimated_accuracy, vitals.recent_accuracy, vitals.recent_frozen_accuracy)
+    )
+    return (
+        1.01 * vitals.fallen_back + labelled * max(0, frozen - adapted),
+        seen * (vitals.shift or 0) / 5,
+        seen * 0.6 * (vitals.frozen_variety or 1) / (vitals.variety or 1),
+        seen * (1 - estimated) / 0.3,
+        labelled * (1 - adapted) / 0.3,
+    )
 
 
 class Cards:
@@ -97,10 +110,10 @@ class Cards:
         self._cards.pop(key, None)
 
     def current(self) -> "StreamGauges":
-        """A copy, which another thread can read."""
+        """A copy, with the latest used first, which another thread can read."""
         while self._cards and next(iter(self._cards.values())).time < time.monotonic() - FORGET_SECONDS:
             self._cards.popitem(last=False)
-        return StreamGauges(list(self._cards.values()))
+        return StreamGauges(list(reversed(self._cards.values())))
 
 
 class StreamGauges(Collector):
@@ -111,7 +124,10 @@ class StreamGauges(Collector):
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        shown = self._worst_first()
+        worries = np.array([card.worries for card in self._cards]).reshape(-1, 5)
+        shown, (harmed, shifted, *_) = self._worst_first(worries), (worries > 1).sum(0)
+        yield GaugeMetricFamily("acclimate_streams_fallen_back", "Streams that have fallen back.", value=harmed)
+        yield GaugeMetricFamily("acclimate_streams_shifted", "Streams whose shift is over 5.", value=shifted)
         left_out = len(self._cards) - len(shown)
         yield GaugeMetricFamily("acclimate_streams_left_out", "Active streams with no series.", value=left_out)
         for name, meaning in _SIGNS.items():
@@ -127,9 +143,9 @@ class StreamGauges(Collector):
                     gauge.add_metric([card.key.owner, card.key.name, part], value)
             yield gauge
 
-    def _worst_first(self) -> list[Card]:
-        """The worst by each worry, then the second worst by each, and so on. Among equals, the latest used."""
-        latest_first = self._cards[::-1]
-        rankings = np.argsort(-np.array([card.worries for card in latest_first]), axis=0, kind="stable")
-        in_turn = dict.fromkeys(chain.from_iterable(rankings[:MAX_STREAMS].tolist()))
-        return [latest_first[i] for i in islice(in_turn, MAX_STREAMS)]
+    def _worst_first(self, worries: Array) -> list[Card]:
+        """The worst by each worry, then the second worst by each, and so on; but all the unwell before the rest."""
+        rankings = np.argsort(-worries, axis=0, kind="stable")[:MAX_STREAMS]
+        unwell = np.take_along_axis(worries, rankings, axis=0) > 1
+        in_turn = dict.fromkeys([*rankings[unwell].tolist(), *rankings[~unwell].tolist()])
+        return [self._cards[i] for i in islice(in_turn, MAX_STREAMS)]

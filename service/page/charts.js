@@ -20,9 +20,10 @@ export function drawBars(place, rows) {
 }
 
 /** Lines of values by their CSS class, the newest at the right. The scale covers the values and [low, high]. */
-export function drawLines(svg, lines, low, high) {
+export function drawLines(svg, lines, low, high, write) {
   const known = Object.values(lines).flat().filter((value) => value !== null);
   const [bottom, top] = [Math.min(low, ...known), Math.max(high, ...known)];
+  Object.assign(svg.parentElement.dataset, { top: write(top), bottom: write(bottom) });
   svg.setAttribute("viewBox", "-1 -8 102 116");
   svg.setAttribute("preserveAspectRatio", "none");
   svg.ariaHidden = "true"; // the caption has the figures

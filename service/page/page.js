@@ -1,8 +1,11 @@
 import { POINTS, drawBars, drawLines, element, percent } from "./charts.js";
 
-const PAGE = 24; // streams
+const PAGE = 500; // streams that are read
+const SHOWN = 24; // of those, the worst first
+const STATES = ["fallen back", "shifted", "familiar", "new"];
 const POLL_MILLISECONDS = 1000;
 const SHIFTED = 5; // as in the alert rules
+const FEW_LABELS = 20;
 const SETTLED = 32; // images, before a stream's signs mean anything
 
 const byId = (id) => document.getElementById(id);
@@ -45,6 +48,24 @@ function address(stream, route = "") {
   return `v1/streams/${encodeURIComponent(stream.name)}${route}?owner=${encodeURIComponent(stream.owner)}`;
 }
 
+const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+const nameOf = (stream) => (stream.owner === "local" ? stream.name : `${stream.owner} / ${stream.name}`);
+
+function stateOf(stream) {
+  if (stream.fallen_back) return "fallen back";
+  return stream.images < SETTLED ? "new" : stream.shift > SHIFTED ? "shifted" : "familiar";
+}
+
+/** Sums the streams up, and returns those to show. */
+function chosen(streams) {
+  const wanted = byId("filter").value.trim().toLowerCase();
+  const found = streams.filter((stream) => nameOf(stream).toLowerCase().includes(wanted));
+  const troubles = STATES.slice(0, 2).map((state) => `${streams.filter((s) => stateOf(s) === state).length} ${state}`);
+  const cut = found.length > SHOWN ? [`showing the ${SHOWN} worst`] : [];
+  byId("summary").textContent = [counted(streams.length, "stream"), ...troubles, ...cut].join(" · ");
+  return found.sort((a, b) => STATES.indexOf(stateOf(a)) - STATES.indexOf(stateOf(b))).slice(0, SHOWN);
+}
+
 function showModel() {
   const { backbone, fingerprint, runtime, validation } = model;
   const facts = [backbone, `${runtime.precision} on ${runtime.device}`, `${percent(validation.accuracy)} on validation`];
@@ -57,7 +78,7 @@ function showModel() {
 
 function newCard(stream) {
   const view = byId("stream").content.firstElementChild.cloneNode(true);
-  const name = stream.owner === "local" ? stream.name : `${stream.owner} / ${stream.name}`;
+  const name = nameOf(stream);
   const [mode, reset] = [view.querySelector(".mode"), view.querySelector(".reset")];
   view.querySelector(".name").textContent = view.ariaLabel = name;
   mode.ariaLabel = `Mode of ${name}`;
@@ -78,20 +99,20 @@ function showStream(card, stream, asked) {
   card.history = [...card.history.slice(1 - POINTS), stream];
   const past = (field) => card.history.map((report) => report[field]);
 
-  const seen = stream.images < SETTLED ? "new" : stream.shift > SHIFTED ? "shifted" : "familiar";
-  part(".badge").textContent = part(".badge").dataset.state = stream.fallen_back ? "fallen back" : seen;
-  const counts = [`${stream.images.toLocaleString()} images`, `${stream.labels.toLocaleString()} labels`];
+  part(".badge").textContent = part(".badge").dataset.state = stateOf(stream);
+  const counts = [counted(stream.images, "image"), counted(stream.labels, "label")];
   part(".counts").textContent = [stream.method, ...counts, ...(stream.locked ? ["locked"] : [])].join(" · ");
   if (asked > card.changed) part(".mode").value = stream.mode; // an older report must not undo a choice
 
-  const { recent_accuracy: measured, recent_frozen_accuracy: frozen, estimated_accuracy: estimate } = stream;
+  const { recent_frozen_accuracy: frozen, estimated_accuracy: estimate } = stream;
+  const measured = stream.labels < FEW_LABELS ? null : stream.recent_accuracy;
   part(".accuracy b").textContent = (measured ?? estimate) === null ? "–" : percent(measured ?? estimate);
-  part(".accuracy span").textContent = measured === null ? "estimated, with no labels" : `against ${percent(frozen)} frozen`;
+  part(".accuracy span").textContent = measured === null ? "estimated" : `against ${percent(frozen)} frozen`;
   const lines = { frozen: past("recent_frozen_accuracy"), estimate: past("estimated_accuracy") };
-  drawLines(part(".accuracy svg"), { ...lines, adapted: past("recent_accuracy") }, 0.7, 1);
+  drawLines(part(".accuracy svg"), { ...lines, adapted: past("recent_accuracy") }, 0.7, 1, (v) => `${Math.round(100 * v)}%`);
   for (const [sign, digits, high] of [["shift", 1, 2 * SHIFTED], ["entropy", 2, 1]]) {
     part(`.${sign} b`).textContent = stream[sign]?.toFixed(digits) ?? "–";
-    drawLines(part(`.${sign} svg`), { [sign]: past(sign) }, 0, high);
+    drawLines(part(`.${sign} svg`), { [sign]: past(sign) }, 0, high, (v) => v.toFixed(digits - 1));
   }
 }
 
@@ -103,30 +124,33 @@ async function refresh() {
   const [asked, start] = [performance.now(), pageStarts.at(-1)];
   const { streams, next } = await call("GET", `v1/streams?limit=${PAGE}&after=${encodeURIComponent(start)}`);
   if (start !== pageStarts.at(-1)) return;
-  const listed = new Map(streams.map((stream) => [address(stream), stream]));
+  const listed = new Map(chosen(streams).map((stream) => [address(stream), stream]));
   for (const [key, card] of cards) {
     if (listed.has(key)) continue;
     card.view.remove();
-    card.option.remove();
+    if (!card.option.selected) card.option.remove();
     cards.delete(key);
   }
-  // Cards are updated in place, so that the keyboard's focus stays where it is.
+  const focused = document.activeElement; // a card that moves would lose it
   [...listed].forEach(([key, stream], place) => {
     if (!cards.has(key)) {
       cards.set(key, newCard(stream));
-      byId("streams").insertBefore(cards.get(key).view, byId("streams").children[place] ?? null);
-      byId("target").add(cards.get(key).option, place + 1);
+      byId("target").add(cards.get(key).option);
     }
-    showStream(cards.get(key), stream, asked);
+    const [card, there] = [cards.get(key), byId("streams").children[place] ?? null];
+    if (card.view !== there) byId("streams").insertBefore(card.view, there);
+    showStream(card, stream, asked);
   });
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
   nextPage = next;
   byId("next").hidden = next === null;
   byId("previous").hidden = pageStarts.length === 1;
-  byId("no-streams").hidden = streams.length > 0;
+  byId("overview").hidden = !(byId("no-streams").hidden = streams.length > 0);
   document.querySelector("main").hidden = false;
 }
 
 async function poll() {
+  const start = performance.now();
   try {
     if (byId("sign-in").hidden && !document.hidden) {
       await refresh();
@@ -138,7 +162,7 @@ async function poll() {
     pollFailed = true;
     model = null; // the server may come back with another bundle
   }
-  setTimeout(poll, POLL_MILLISECONDS);
+  setTimeout(poll, Math.max(POLL_MILLISECONDS, 5 * (performance.now() - start))); // a long list is read less often
 }
 
 async function predict(file) {
@@ -174,6 +198,7 @@ on(byId("labelling"), "submit", async () => {
   const said = { applied: "Counted, and the stream has learnt from it.", recorded: "Counted." };
   byId("labelled").textContent = said[results[0].status] ?? "The server no longer has that prediction.";
 });
+on(byId("filter"), "input", refresh);
 on(byId("next"), "click", () => (nextPage !== pageStarts.at(-1) && pageStarts.push(nextPage), refresh()));
 on(byId("previous"), "click", () => (pageStarts.length > 1 && pageStarts.pop(), refresh()));
 poll();

@@ -1,11 +1,9 @@
 import json
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
-from functools import partial
 
 import httpx
 import numpy as np
@@ -61,18 +59,19 @@ def test_predict_label_and_evaluate_agree(bundle_path, digits, url, name, tmp_pa
     assert "--stream" in forgot_the_stream.stderr
 
 
-def test_the_live_demo_serves_shifting_traffic_until_interrupted(bundle_path, tmp_path):
+def test_the_live_demo_serves_shifting_traffic_until_stopped(bundle_path, tmp_path):
     (tmp_path / "bundle").symlink_to(bundle_path)
     (tmp_path / "digits/turned-55").mkdir(parents=True)
     command = [sys.executable, "-P", "-m", "acclimate", "demo", "--live", "--port", "0", "--out", tmp_path]
-    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits deafness
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=hearing) as demo:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
             url = re.search(r"http://\S+/", demo.stdout.readline())[0]
             eventually(lambda: len(httpx.get(f"{url}v1/streams").json()["streams"]) == 4)
         finally:
-            demo.send_signal(signal.SIGINT)
+            demo.terminate()
     assert demo.returncode == 0
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(url)
 
 
 def test_refs_of_several_folders_do_not_collide(digits):

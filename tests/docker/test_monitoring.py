@@ -7,9 +7,12 @@ import subprocess
 from contextlib import contextmanager, suppress
 
 import httpx
+import numpy as np
 import yaml
 
-from tests.helpers import ROOT, eventually
+from acclimate.models.stream import Stream
+from acclimate.models.stream_settings import StreamSettings
+from tests.helpers import ROOT, eventually, teach
 
 DOCKER = ROOT / "docker"
 DASHBOARDS = {file.name: file.read_text() for file in (DOCKER / "grafana/dashboards").iterdir()}
@@ -59,7 +62,10 @@ def test_every_panel_has_data_from_a_real_prometheus(program, serve, shifted, tm
             with suppress(httpx.HTTPError):
                 return values("count_over_time(acclimate_stream_recall[1m]) > 3")
 
-        eventually(scraped_under_traffic)
+        client.stream("camera").predict(shifted)
+        for _ in range(3):  # enough labels for the fleet's rankings
+            scraped_under_traffic()
+        eventually(lambda: scraped_under_traffic() and values("acclimate_stream_labels >= 100"))
         panels = [panel for text in DASHBOARDS.values() for panel in json.loads(text)["panels"]]
         queries = [target["expr"] for panel in panels for target in panel["targets"]]
         queries += [name for rule in RULES for name in re.findall(r"acclimate_\w+", rule["expr"])]
@@ -99,6 +105,7 @@ TROUBLES = [
     ("NewShift", {"acclimate_stream_shift": "0.1x60 30x60"}),
     ("NewShift", {"acclimate_stream_shift": "_x60 30x60"}),
     ("ServerDown", {"up": "1x60 0x60"}),
+    ("ServerDown", {"up": "1x40" + " 0 0 0 0 1" * 16}),
     ("Errors", {'acclimate_errors_total{code="internal_error"}': "0x70 1x50"}),
     ("Errors", {'acclimate_errors_total{code="bad_image"}': "0x60 0+100x60"}),
     ("Saturated", {'acclimate_errors_total{code="overloaded"}': "0x60 0+100x60"}),
@@ -106,6 +113,29 @@ TROUBLES = [
     ("StoreFailing", {"acclimate_store_failures_total": "0x60 0+5x60"}),
     ("StoreFailing", {"acclimate_store_lag_seconds": "0x60 30x60"}),
 ]
+
+
+def test_a_real_line_of_nearly_one_class_stays_clear_of_the_rules(bundle, familiar):
+    z, labels = familiar
+    rows = np.where(np.arange(1000) % 100, np.resize(np.flatnonzero(labels == 0), 1000), np.argmax(labels == 1))
+    stream = Stream(bundle, StreamSettings())
+    teach(stream, stream.predict(z[rows]), labels[rows], z[rows])
+    vitals = stream.vitals()
+    assert vitals.shift < 5 and vitals.variety > 0.6 * vitals.frozen_variety and not vitals.fallen_back
+
+
+def test_grafana_finds_what_it_is_given():
+    def read(path):
+        return yaml.safe_load((ROOT / path).read_text())
+
+    grafana = read("docker-compose.yml")["services"]["grafana"]
+    [source] = read("docker/grafana/provisioning/datasources/prometheus.yml")["datasources"]
+    folder = read("docker/grafana/provisioning/dashboards/acclimate.yml")["providers"][0]["options"]["path"]
+    assert f"./docker/grafana/dashboards:{folder}:ro" in grafana["volumes"]
+    assert grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"].removeprefix(f"{folder}/") in DASHBOARDS
+    assert {p["datasource"]["uid"] for text in DASHBOARDS.values() for p in json.loads(text)["panels"]} == {
+        source["uid"]
+    }
 
 
 def test_each_trouble_raises_its_alert_alone_and_a_healthy_line_none(program, tmp_path):
@@ -117,7 +147,7 @@ def test_each_trouble_raises_its_alert_alone_and_a_healthy_line_none(program, tm
         inputs = [{"series": labelled(name), "values": values} for name, values in (HEALTHY | changes).items()]
         firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
         check = {
-            "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+            "expr": 'group by (alertname) (max_over_time(ALERTS{alertstate="firing"}[78m]))',
             "eval_time": "78m",
             "exp_samples": firing,
         }

@@ -67,7 +67,12 @@ def test_the_dockerfile_s_commands_install_train_and_serve(clone, tmp_path):
     [install] = re.findall(r"^RUN (pip .*)", text, re.MULTILINE)
     check, start = map(json.loads, re.findall(r"CMD (\[.*\])", text.replace("8000", port)))
     variables = yaml.safe_load((clone / "docker-compose.yml").read_text())["services"]["acclimate"]["environment"]
-    variables |= {"ACCLIMATE_HOST": "127.0.0.1", "ACCLIMATE_PORT": port, "PATH": f"{tmp_path}/env/bin:{os.defpath}"}
+    variables |= {
+        "BUNDLE": "",
+        "ACCLIMATE_HOST": "127.0.0.1",
+        "ACCLIMATE_PORT": port,
+        "PATH": f"{tmp_path}/env/bin:{os.defpath}",
+    }
     clean = {"cwd": tmp_path, "env": os.environ | variables}
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)

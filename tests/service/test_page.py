@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import acclimate
@@ -92,7 +93,7 @@ def test_with_a_key_on_a_phone_and_by_keyboard(serve, visit, shifted, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
         page.get_by_role("link", name="API").focus()
-        for press in ("Tab", "ArrowDown"):
+        for press in ("Tab", "Tab", "ArrowDown"):
             page.keyboard.press(press)
         eventually(lambda: stream.describe().mode == "shadow")
         stream.predict(shifted[0])
@@ -101,7 +102,10 @@ def test_with_a_key_on_a_phone_and_by_keyboard(serve, visit, shifted, tmp_path):
             page.keyboard.press(press)
         eventually(lambda: stream.describe().updates == 0)
 
-        for number in range(24):
+        for number in range(30):
             client.stream(f"b{number:02}").configure()
-        page.get_by_role("button", name="Next").click()
-        expect(page.locator(".name")).to_have_text(["north / b23"])
+        client.stream("z").predict([Image.effect_noise((28, 28), 100) for _ in range(64)])
+        expect(page.locator("#summary")).to_contain_text("32 streams")
+        expect(page.locator(".name").first).to_have_text("north / z")  # it has shifted
+        page.get_by_label("Find a stream").fill("B29")
+        expect(page.locator(".name")).to_have_text(["north / b29"])
