@@ -147,7 +147,7 @@ def test_each_trouble_raises_its_alert_alone_and_a_healthy_line_none(program, tm
         inputs = [{"series": labelled(name), "values": values} for name, values in (HEALTHY | changes).items()]
         firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
         check = {
-            "expr": 'group by (alertname) (max_over_time(ALERTS{alertstate="firing"}[78m]))',
+            "expr": 'group by (alertname) (max_over_time(ALERTS{alertstate="firing"}[30m]))',
             "eval_time": "78m",
             "exp_samples": firing,
         }
