@@ -8,7 +8,7 @@ from .bundle import Bundle
 from .heads import Verdict
 from .lessons import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, RECENT, Lessons, Outcomes
 from .methods import new_method
-from .methods.contract import Answered, Question
+from .methods.contract import Answered, Method, Question
 from .selection import Rule, RuleChange
 from .stream_settings import StreamSettings
 from .vitals import Recent, Vitals
@@ -78,19 +78,24 @@ class Stream:
         # Once fallen back, it must draw level before it answers again.
         self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
         new = Lessons(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
-        if not self._method or self.settings.mode == "pinned":
+        if not (learner := self._learner):
             # It learns nothing now, but must not go back to a label that has been corrected.
             corrections = new.take(np.isin(new.positions, self._lessons.positions))
             self._deferred = self._deferred.updated(corrections, MAX_LESSONS)
             return np.zeros_like(current)
         self._lessons = self._lessons.updated(new, MAX_LESSONS)
-        self._method.update(self.settings, self._lessons)
+        learner.update(self.settings, self._lessons)
         return current
 
+    @property
+    def _learner(self) -> Method | None:
+        """The method, unless the stream is frozen or pinned."""
+        return None if self.settings.mode == "pinned" else self._method
+
     def _until_update(self) -> int:
-        if not self._method or self.settings.mode == "pinned":
+        if not (learner := self._learner):
             return _AT_ONCE
-        return max(1, self._method.period - len(self._pending or ()))
+        return max(1, learner.period - len(self._pending or ()))
 
     def _frozen(self, z: Array, rule: Rule) -> Verdict:
         alone = self.bundle.judge(z, rule)
@@ -142,13 +147,13 @@ class Stream:
         )
 
     def _learn(self, question: Question, verdict: Verdict) -> None:
-        if not self._method or self.settings.mode == "pinned" or (inputs := self._method.inputs(question)) is None:
+        if not (learner := self._learner) or (inputs := learner.inputs(question)) is None:
             return
         own, head_labels = verdict.probabilities, verdict.head_probabilities.argmax(2)
         new = Answered(inputs, question.frozen.probabilities, own.argmax(1), entropy(own), head_labels)
         self._pending = Answered.join(self._pending, new)
-        if len(self._pending) >= self._method.period:
-            self._method.learn(self._pending)
+        if len(self._pending) >= learner.period:
+            learner.learn(self._pending)
             self._pending = None
             self._updates += 1
 

@@ -82,20 +82,21 @@ def evaluate(
         (domain, own, name) for domain, own in members.items() for name in scenarios if name not in ACROSS_DOMAINS
     ]
     streams += [(ALL_DOMAINS, np.arange(len(z)), name) for name in scenarios if name in ACROSS_DOMAINS]
+    frozen_right = bundle.judge(z).probabilities.argmax(1) == data.labels
     results = []
     for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
         rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
-        answered = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
+        answered = _replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
         results.append(
-            _result(bundle, z[rows], data.take(rows), *answered, domain=domain, method=method, scenario=scenario)
+            _result(data.take(rows), frozen_right[rows], *answered, domain=domain, method=method, scenario=scenario)
         )
     return Evaluation(
         results=results, heads={name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()}
     )
 
 
-def replay(
-    bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings = DEFAULTS
+def _replay(
+    bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings
 ) -> tuple[Array, float | None]:
     """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
     if method == "t3a":
@@ -118,16 +119,14 @@ def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _result(
-    bundle: Bundle, z: Array, data: Dataset, probabilities: Array, estimate: float | None, **names: Any
-) -> Result:
+def _result(data: Dataset, frozen_right: Array, probabilities: Array, estimate: float | None, **names: Any) -> Result:
     labels = data.labels
     right = probabilities.argmax(1) == labels
-    stretches = np.array_split(np.arange(len(z)), np.clip(len(z) // BATCH, 1, CURVE_POINTS))
+    stretches = np.array_split(np.arange(len(data)), np.clip(len(data) // BATCH, 1, CURVE_POINTS))
     return Result(
         **dict(figures(probabilities, labels)),
         **names,
-        gain=right.mean() - figures(bundle.judge(z).probabilities, labels).accuracy,
+        gain=right.mean() - frozen_right.mean(),
         calibration_error=calibration_error(probabilities, labels),
         estimated_accuracy=estimate,
         recall={data.classes[label]: share for label, share in recalls(probabilities, labels).items()},
