@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TYPED := build/typed
 
-.PHONY: install demo lint test test-release
+.PHONY: install demo lint test test-release bench-gpu
 
 install: .venv/installed
 
@@ -28,3 +28,8 @@ test: lint
 
 test-release: install
 	$(BIN)/pytest -m release
+
+# It installs nothing, so that it runs with no network: `make install` comes first.
+bench-gpu:
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/pytest -m cuda

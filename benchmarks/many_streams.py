@@ -7,41 +7,22 @@ import argparse
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 import numpy as np
 
 from acclimate.cli.launch import running_server
-from acclimate.models.arrays import Array, serialise
 from acclimate.models.bundle import Bundle
 from acclimate.models.files import images_under
-from acclimate.models.identity import Reach
 from acclimate.models.methods.refit import WINDOW
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.service.store import streams
-from acclimate.service.store.database import open_database
 from acclimate.training.features import features_of
 
+from .full_streams import store_streams
 from .soak import megabytes
 from .tables import print_table
 
 TIMED = 300
-
-
-def fill(store: Path, bundle: Bundle, z: Array, count: int) -> None:
-    """Stores copies of one stream, as a server that had put them away would have."""
-    stream, settings = Stream(bundle, StreamSettings()), StreamSettings().model_dump(mode="json")
-    stream.predict(np.random.default_rng(0).choice(z, WINDOW))
-    entry = streams.Entry(0, snapshot={"settings": settings, "state": serialise(stream.state())})
-    with ExitStack() as stack:
-        database = open_database(f"sqlite:///{store}", stack)
-        for name in range(count):
-            with database.begin() as db:
-                stored = streams.load(db, Reach().key(str(name)), bundle.manifest.fingerprint, settings, count)
-                streams.write(db, stored.claim, entry)
 
 
 def main() -> None:
@@ -53,7 +34,7 @@ def main() -> None:
     bundle, files = Bundle.read(arguments.bundle), np.array(images_under(arguments.images))
     z = features_of(files, bundle.manifest.preprocessing, bundle.runtime("cpu"))
     with tempfile.TemporaryDirectory() as scratch:
-        fill(store := Path(scratch, "store.db"), bundle, z, arguments.streams)
+        store_streams(store := Path(scratch, "store.db"), bundle, z, "refit", [WINDOW] * arguments.streams)
         with running_server(arguments.bundle, store) as (url, process), httpx.Client(base_url=url, timeout=60) as http:
 
             def milliseconds(name: int) -> float:

@@ -1,22 +1,20 @@
-"""What one busy `retrain-all` stream costs the server's other streams.
+"""What one busy `retrain-all` stream costs the server's other streams. It needs wrk.
 
 python -m benchmarks.neighbours BUNDLE FOLDER_OF_JPEGS
 """
 
 import argparse
-import statistics
 import tempfile
 import threading
 import time
-from functools import partial
 from itertools import cycle
 from pathlib import Path
 
 from acclimate.cli.launch import running_server
 from acclimate.client import Client
 
+from .serving.load import Endpoint, Load, over_http, some_jpegs
 from .tables import print_table
-from .throughput import over_http, rates, some_jpegs
 
 
 def main() -> None:
@@ -24,12 +22,16 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("images", type=Path)
     arguments = parser.parse_args()
-    files = some_jpegs(arguments.images)
+    files = some_jpegs(arguments.images, 256)
     with (
         tempfile.TemporaryDirectory() as scratch,
         running_server(arguments.bundle, Path(scratch, "store.db"), "--device", "cpu") as (url, _),
     ):
-        before = statistics.median(rates(partial(over_http, url), files))
+
+        def others() -> float:
+            return over_http(Endpoint(url, "/v1/streams/%d/predict"), files, Load(8, 20))["rate"]
+
+        before = others()
         stream, done = Client(url).stream("private"), threading.Event()
         stream.configure(method="retrain-all")
 
@@ -41,7 +43,7 @@ def main() -> None:
 
         start, sender = time.perf_counter(), threading.Thread(target=keep_busy)
         sender.start()
-        beside = statistics.median(rates(partial(over_http, url), files))
+        beside = others()
         done.set()
         sender.join()
         own = stream.describe().images / (time.perf_counter() - start)

@@ -9,8 +9,9 @@ import timeit
 from typing import Any
 
 from acclimate.models.identity import LOCAL, StreamKey
+from acclimate.models.recent import COMMONEST
 from acclimate.models.scorecard import Scorecard
-from acclimate.models.vitals import COMMONEST, Vitals
+from acclimate.models.vitals import Vitals
 from acclimate.service.metrics.streams import Card, Cards
 
 

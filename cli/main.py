@@ -31,7 +31,7 @@ Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, f
 ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
-Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32 or int8.")]
+Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32, int8 (CPU) or fp16 (CUDA).")]
 
 
 def _given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
@@ -184,6 +184,10 @@ def serve(
     method: Annotated[str | None, Option(help="How new streams learn. Default: refit.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    threads: Annotated[int | None, Option(help="Cores to compute on. Default: all that it may use.")] = None,
+    cuda_speedup: Annotated[
+        list[str] | None, Option(help="channels-last, pinned, graphs or jpeg. Untried on a GPU, so off by default.")
+    ] = None,
     store: Annotated[
         str | None, Option(metavar="URL|none", help="SQLite or PostgreSQL. Default: sqlite:///acclimate.db.")
     ] = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, entropy
+from .arrays import Array
 from .bundle import Manifest
 from .prediction import Detail, HeadOpinion, Prediction
 from .rows import Rows
@@ -15,6 +15,7 @@ from .rows import Rows
 class Answers(Rows):
     positions: Array  # [N]: each image's place in its stream
     probabilities: Array  # [N, C]: what the caller is told
+    entropies: Array  # [N]: of those
     adapted: Array  # [N]: whether that came from learning
     adapted_labels: Array  # [N]: the method's answer, told or not
     frozen_labels: Array  # [N]
@@ -31,7 +32,7 @@ class Answers(Rows):
         self, manifest: Manifest, ids: Sequence[str], refs: Sequence[str | None], detail: Detail, recorded: bool
     ) -> list[Prediction]:
         classes = manifest.classes
-        entropies = entropy(self.probabilities).tolist()
+        entropies = self.entropies.tolist()
         return [
             Prediction(
                 id=ids[i],
@@ -49,11 +50,10 @@ class Answers(Rows):
         ]
 
     def likeliest(self, classes: list[str], count: int | None) -> list[dict[str, float]]:
-        rankings = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :count]
-        chances = np.take_along_axis(self.probabilities, rankings, axis=1).tolist()
+        rankings = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :count].tolist()
         return [
-            {classes[c]: chance for c, chance in zip(ranking, own, strict=True)}
-            for ranking, own in zip(rankings.tolist(), chances, strict=True)
+            {classes[c]: chances[c] for c in ranking}
+            for ranking, chances in zip(rankings, self.probabilities.tolist(), strict=True)
         ]
 
     def _opinions(self, i: int, manifest: Manifest) -> list[HeadOpinion]:

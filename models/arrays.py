@@ -28,7 +28,7 @@ def entropy(probabilities: Array) -> Array:
 
 
 def unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), TINY)
+    return vectors / np.maximum(np.sqrt(np.square(vectors).sum(-1, keepdims=True)), TINY)
 
 
 def one_hot(labels: Array, classes: int) -> Array:

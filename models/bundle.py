@@ -3,11 +3,12 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean, harmonic_mean
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError, computed_field
@@ -17,7 +18,7 @@ from .errors import AcclimateError, unknown
 from .heads import Heads, Verdict
 from .images import Preprocessing
 from .options import in_words
-from .runtime import OnnxRuntime, Runtime, TorchRuntime, choose_device
+from .runtime import OnnxRuntime, Precision, Runtime, Speedup, choose_device
 from .selection import Rule
 from .sources import Sources
 
@@ -54,6 +55,8 @@ class Manifest(BaseModel):
     validation_by_domain: dict[str, Figures]
     int8_validation: Figures | None = None
     """With the INT8 encoder, if one was tried, whether or not it was kept."""
+    int8_shift: float | None = None
+    """How far that encoder moves the validation images, in the units of a stream's shift."""
     test: Figures | None = None
     """On the source images that a manifest set aside."""
     holdout: dict[str, Figures] = {}
@@ -111,19 +114,31 @@ class Bundle:
         encoder.load_tensors(unnest("encoder", self.tensors))
         return encoder.place(choose_device(device))
 
-    def runtime(self, device: str = "auto", precision: str = "auto") -> Runtime:
-        """On the CPU, `auto` is INT8 where export kept such an encoder."""
-        if precision not in ("auto", *GRAPHS):
-            raise unknown("precision", precision, ["auto", *GRAPHS])
+    def runtime(
+        self,
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        speedups: Collection[Speedup] = (),
+    ) -> Runtime:
+        """The precision `auto` is INT8 on a CPU, where export kept such an encoder, and otherwise fp32."""
+        if precision not in get_args(Precision):
+            raise unknown("precision", precision, get_args(Precision))
         if choose_device(device) == "cuda":
             if precision == "int8":
                 raise AcclimateError("INT8 runs on the CPU only. Use the device 'cpu', or another precision.")
-            return TorchRuntime(self.encoder("cuda"))
+            from .cuda import CudaRuntime
+
+            return CudaRuntime(self.encoder("cuda"), "fp32" if precision == "auto" else precision, speedups)
+        if precision == "fp16":
+            raise AcclimateError("fp16 runs on CUDA only, and this is the CPU. Use the precision 'auto' or 'fp32'.")
+        if speedups:
+            raise AcclimateError("--cuda-speedup needs a CUDA device, and this is the CPU. Leave it out.")
         if precision == "auto":
             precision = "int8" if "int8" in self.graphs else "fp32"
         if precision not in self.graphs:
             raise AcclimateError("This bundle has no INT8 encoder. Use the precision 'auto' or 'fp32'.")
-        return OnnxRuntime(self.graphs[precision], precision)
+        return OnnxRuntime(self.graphs[precision], precision, threads)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -20,8 +20,9 @@ class Encoder(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.preprocessing = preprocessing
-        self.register_buffer("mean", 255 * torch.tensor(preprocessing.mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(preprocessing.std).view(3, 1, 1), persistent=False)
+        # A whole row of each: broadcast over three channels, ONNX Runtime normalises twenty times slower.
+        for name, colour in (("mean", preprocessing.mean), ("std", preprocessing.std)):
+            self.register_buffer(name, 255 * torch.tensor(colour).repeat(preprocessing.width), persistent=False)
         self.eval()
 
     def tensors(self) -> Tensors:
@@ -46,4 +47,5 @@ class Encoder(nn.Module):
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.backbone((pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std)
+        rows = (pixels.flatten(2).to(self.mean.dtype) - self.mean) / self.std
+        return self.backbone(rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2))

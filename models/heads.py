@@ -1,6 +1,7 @@
 """The linear classifiers on the features, and their joint verdict on an image."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,10 @@ class Verdict:
     head_probabilities: Array  # [N, H, C]
     scores: Array  # [N, H]
     weights: Array  # [N, H]
+
+    @cached_property
+    def entropies(self) -> Array:
+        return entropy(self.probabilities)
 
 
 @dataclass(frozen=True)

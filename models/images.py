@@ -19,6 +19,7 @@ from .options import Options
 ImageSource = str | PathLike[str] | bytes | Image.Image | Array
 Images = ImageSource | Iterable[ImageSource]
 Room = Callable[[int], AbstractContextManager[object]]
+Decode = Callable[[ImageSource, str, Room], Array]
 Side = Annotated[int, Field(ge=8, le=2048)]
 Resize = Literal["stretch", "crop"]
 Fraction = Annotated[float, Field(gt=0, le=1)]

@@ -1,6 +1,6 @@
 """Tables whose columns are arrays."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,10 +13,10 @@ class Rows:
     """Every field of a subclass is an array with one row for each image."""
 
     def columns(self) -> Tensors:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
 
     @property
     def nbytes(self) -> int:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
@@ -16,42 +17,61 @@ if TYPE_CHECKING:
 
 BATCH = 32
 """The most images that one run of the encoder takes."""
+_LARGEST = float(np.finfo(np.float16).max)
+
+Precision = Literal["auto", "fp32", "fp16", "int8"]
+Speedup = Literal["channels-last", "pinned", "graphs", "jpeg"]
 
 
 class Runtime(Protocol):
     engine: str
     device: str
     precision: str
+    lanes: int
+    """How many runs at once keep the device full."""
+    batch: int
+    """The images in each of those, past which a run gains nothing."""
 
-    def __call__(self, pixels: Array) -> Array:
-        """uint8 [N, height, width, 3] to float32 [N, D]."""
+    def __call__(self, pixels: Array, spread: bool = True) -> Array:
+        """uint8 [N, height, width, 3] to float32 [N, D]: `spread` over the whole device, or in one lane."""
 
 
 class OnnxRuntime:
     engine = "onnxruntime"
     device = "cpu"
+    batch = 8
 
-    def __init__(self, graph: bytes, precision: str = "fp32") -> None:
+    def __init__(self, graph: bytes, precision: str = "fp32", threads: int | None = None) -> None:
         self.precision = precision
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cores()
-        # A spinning thread would take a core from the decoders between batches.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self.lanes = threads or cores()
+        # A session's threads are fixed, so each way of running has its own, from when it is first used.
+        self._session = cache(partial(_session, graph))
 
-    def __call__(self, pixels: Array) -> Array:
-        return self._session.run(None, {"pixels": pixels})[0]
+    def __call__(self, pixels: Array, spread: bool = True) -> Array:
+        return self._session(self.lanes if spread else 1).run(None, {"pixels": pixels})[0]
+
+
+def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # A spinning thread would take a core from the decoders between batches.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 class TorchRuntime:
+    """Runs an encoder as it is, even while it is being trained."""
+
     engine = "torch"
     precision = "fp32"
+    lanes = 1
+    batch = BATCH
 
     def __init__(self, encoder: "Encoder") -> None:
         self._encoder = encoder
         self.device = encoder.device.type
 
-    def __call__(self, pixels: Array) -> Array:
+    def __call__(self, pixels: Array, spread: bool = True) -> Array:
         import torch
 
         with torch.inference_mode():
@@ -60,8 +80,7 @@ class TorchRuntime:
 
 def rounded(features: Array) -> Array:
     """Features as they are stored: finite fp16. Everything uses these, so that a replay is exact."""
-    largest = np.finfo(np.float16).max
-    return np.nan_to_num(features).clip(-largest, largest).astype(np.float16)
+    return np.where(np.isnan(features), 0, features).clip(-_LARGEST, _LARGEST).astype(np.float16)
 
 
 def cores() -> int:

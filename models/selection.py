@@ -35,7 +35,8 @@ class RuleChange(Options):
     """Whether heads are mixed after the softmax (the default) or before it."""
 
     def applied_to(self, rule: Rule) -> Rule:
-        return rule.model_copy(update={k: v for k in Rule.model_fields if (v := getattr(self, k)) is not None})
+        changes = {name: value for name, _ in rule if (value := getattr(self, name)) is not None}
+        return rule.model_copy(update=changes) if changes else rule
 
 
 def soft_weights(scores: Array, rule: Rule) -> Array:

@@ -3,15 +3,16 @@
 import numpy as np
 
 from .answers import Answers
-from .arrays import Array, Tensors, entropy, keep_last, nest, one_hot, unnest
+from .arrays import Array, Tensors, entropy, keep_last, nest, unnest
 from .bundle import Bundle
 from .heads import Verdict
 from .lessons import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, RECENT, Lessons, Outcomes
 from .methods import new_method
 from .methods.contract import Answered, Method, Question
+from .recent import Noted, Recent
 from .selection import Rule, RuleChange
 from .stream_settings import StreamSettings
-from .vitals import Recent, Vitals
+from .vitals import Vitals
 
 SCOPE = 512  # images, with `scope = stream`
 _AT_ONCE = 32  # images, when no update is coming
@@ -66,7 +67,8 @@ class Stream:
             own_pixels = None if pixels is None else pixels[rows]
             question = Question(z, self.bundle.sources.project(z), own_pixels, chosen, self._frozen(z, chosen))
             verdict = self._method.predict(question) if self._method else question.frozen
-            parts.append(self._answer(question, verdict))
+            parts.append(answers := self._answer(question, verdict))
+            self._recent.add(Noted(answers, question.projected, question.frozen.probabilities))
             self._learn(question, verdict)
         return parts[0] if len(parts) == 1 else Answers.join(*parts)
 
@@ -117,31 +119,20 @@ class Stream:
         vouched = frozen.probabilities[np.arange(len(labels)), labels] >= self.bundle.sources.confidence_threshold
         if self.settings.method == "refit":
             # Its confidence, but no more than if the frozen model's estimate held and every change were right.
-            estimates = np.stack([verdict.probabilities.max(1), vouched | (labels != frozen_labels)], axis=1)
+            estimates = np.array([verdict.probabilities.max(1), vouched | (labels != frozen_labels)]).T
         else:  # self-training inflates its own confidence, so only the frozen model vouches
-            estimates = np.stack([vouched, vouched], axis=1).astype(np.float32)
-        head_entropies, classes = entropy(told.head_probabilities), frozen.probabilities.shape[1]
-        self._recent.add(
-            head_entropies=head_entropies,
-            answers=one_hot(labels, classes),
-            frozen_answers=one_hot(frozen_labels, classes),
-            entropy=entropy(told.probabilities),
-            head_weights=told.weights,
-            estimates=estimates,
-            disagreement=labels != frozen_labels,
-            projected=question.projected,
-            frozen=frozen.probabilities,
-        )
+            estimates = np.array([vouched, vouched], np.float32).T
         start, self._images = self._images, self._images + len(labels)
         return Answers(
             positions=np.arange(start, self._images),
             probabilities=told.probabilities,
+            entropies=told.entropies,
             adapted=np.full(len(labels), told is not frozen),
             adapted_labels=labels,
             frozen_labels=frozen_labels,
             estimates=estimates,
             head_labels=told.head_probabilities.argmax(2),
-            head_entropies=head_entropies,
+            head_entropies=entropy(told.head_probabilities),
             scores=told.scores,
             weights=told.weights,
         )
@@ -150,18 +141,20 @@ class Stream:
         if not (learner := self._learner) or (inputs := learner.inputs(question)) is None:
             return
         own, head_labels = verdict.probabilities, verdict.head_probabilities.argmax(2)
-        new = Answered(inputs, question.frozen.probabilities, own.argmax(1), entropy(own), head_labels)
+        new = Answered(inputs, question.frozen.probabilities, own.argmax(1), verdict.entropies, head_labels)
         self._pending = Answered.join(self._pending, new)
         if len(self._pending) >= learner.period:
             learner.learn(self._pending)
             self._pending = None
             self._updates += 1
 
+    def counts(self) -> dict[str, int]:
+        """Those of the vitals that cost nothing."""
+        return {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
+
     def vitals(self) -> Vitals:
-        counts = {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
-        return Vitals.model_validate(
-            counts | self._recent.signs(self.bundle.sources, self.bundle.manifest.classes) | self._outcomes.accuracies
-        )
+        signs = self._recent.signs(self.bundle.sources, self.bundle.manifest.classes)
+        return Vitals.model_validate(self.counts() | signs | self._outcomes.accuracies)
 
     @property
     def nbytes(self) -> int:

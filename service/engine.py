@@ -1,22 +1,26 @@
 """The server without its protocols. It takes and returns plain values."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.identity import UNNAMED, Reach, StreamKey, line_of
+from ..models.images import Decode, Preprocessing
 from ..models.prediction import Prediction
 from ..models.reports import Label, LabelStatus, PastPrediction, StreamReport
 from ..models.stream_settings import StreamSettings
+from .batcher import Batcher
 from .budget import Budget, Lease
-from .encoding import Encoding
+from .job import Job
 from .lines import Lines
 from .metrics.server import Metrics
 from .retention import Retention
@@ -25,7 +29,7 @@ from .sessions import Sessions
 from .settings import ServerSettings
 from .store import predictions, streams
 from .store.writer import Store, committed
-from .uploads import Ask, Encoded
+from .uploads import Ask
 
 T = TypeVar("T")
 _Answered = tuple[list[Prediction], Future[None] | None]  # with the commit to wait for, if any
@@ -38,7 +42,11 @@ class Engine:
         self.bundle = Bundle.read(settings.bundle)
         manifest = self.bundle.manifest
         self.model = manifest.fingerprint
-        self.runtime = self.bundle.runtime(settings.device, settings.precision)
+        self.runtime = self.bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
+        for spread in (True, False):  # warms it up
+            self.runtime(
+                np.zeros((1, manifest.preprocessing.height, manifest.preprocessing.width, 3), np.uint8), spread
+            )
         threadpool_limits(1, "blas")  # the cores are the encoder's
         self._defaults = StreamSettings(method=settings.method)
         self._budget = Budget(
@@ -55,7 +63,12 @@ class Engine:
         self._lines = Lines()
         self._sessions = Sessions(self.bundle, self._store, self._lines, settings, metrics)
         self._retention = Retention(settings, self.model, self._store, self._sessions, self._lines)
-        self._encoding = Encoding(self.runtime, manifest.preprocessing, metrics)
+        decode = (
+            _device_decoder(manifest.preprocessing)
+            if "jpeg" in settings.cuda_speedup
+            else manifest.preprocessing.pixels
+        )
+        self._batcher = Batcher(decode, self.runtime, settings.threads, metrics)
 
     async def __aenter__(self) -> "Engine":
         self._sweeper = asyncio.create_task(self._retention.run())
@@ -65,11 +78,11 @@ class Engine:
         self._sweeper.cancel()
         await self._lines.drain()
         await self._sessions.save_all()
-        self._encoding.close()
+        self._batcher.close()
         self._store.close()
 
     def dead_workers(self) -> list[str]:
-        threads = (self._encoding.batcher.thread, self._store.thread)
+        threads = (*self._batcher.threads, self._store.thread)
         return [thread.name for thread in threads if not thread.is_alive()] + ["retention"] * self._sweeper.done()
 
     def lease(self) -> Lease:
@@ -86,10 +99,11 @@ class Engine:
     async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
         """In a stream that lives from its first request to its last."""
 
-        async def answer(images: Encoded) -> _Answered:
+        async def answer(job: Job) -> _Answered:
+            await job.finished()  # a bad image ends no sequence
             if first and await self._store.run(streams.exists, key) and not await self._earlier_reply(key, ask):
                 await self._sessions.erase(key)
-            answered = await self._answer(key, images, self._defaults if first else None)
+            answered = await self._answer(key, job, self._defaults if first else None)
             if last:
                 await self._sessions.erase(key)
             return answered
@@ -155,39 +169,34 @@ class Engine:
         return await self._store.run(predictions.page, reach.only, id, stream, ref, after, limit)
 
     async def _predict(
-        self, key: StreamKey, ask: Ask, answer: Callable[[Encoded], Awaitable[_Answered]]
+        self, key: StreamKey, ask: Ask, answer: Callable[[Job], Awaitable[_Answered]]
     ) -> list[Prediction]:
-        encoding = self._encoding.start(ask)  # while it waits for its turn
+        job = self._batcher.start(ask)  # while it waits for its turn
         if key.name == UNNAMED:  # order does not matter here, so no request waits for another's images
-            await encoding
-
-        async def in_turn() -> _Answered:
-            images = await encoding
-            self.metrics.predictions.inc(len(images.pixels))
-            with self.metrics.stages.labels("stream").time():
-                return await answer(images)
-
+            await job.finished()
         try:
-            answers, written = await self._lines.join(key.line, in_turn)
+            answers, written = await self._lines.join(key.line, partial(answer, job))
+            self.metrics.time_stages(job.started, job.decoded, job.ended, time.perf_counter())
             if written:
                 await committed(written)
-            return answers
         except AcclimateError as error:
             if error.code != "unavailable":
                 raise
-        self.metrics.unrecorded.inc(len(ask.uploads))
-        return await asyncio.to_thread(unrecorded_answers, key, self.bundle, await encoding)
+            answers = await asyncio.to_thread(unrecorded_answers, key, self.bundle, await job.finished())
+            self.metrics.unrecorded.inc(job.size)
+        self.metrics.predictions.inc(job.size)
+        return answers
 
-    async def _answer(self, key: StreamKey, images: Encoded, create: StreamSettings | None) -> _Answered:
-        if row := await self._earlier_reply(key, images.ask):
-            return await asyncio.to_thread(earlier_answers, row, images), None
-        # An answer that a retry may ask for must outlast a crash. And a slow store must slow its writers.
-        durable = bool(images.ask.retry_key) or not self._store.prompt
-        operation = partial(Session.predict, images=images)
-        answers, written = await self._sessions.apply(
-            key, operation, FROZEN if key.name == UNNAMED else create, durable
+    async def _answer(self, key: StreamKey, job: Job, create: StreamSettings | None) -> _Answered:
+        if row := await self._earlier_reply(key, job.ask):
+            return await asyncio.to_thread(earlier_answers, row, await job.finished()), None
+        return await self._sessions.apply(
+            key,
+            lambda session: session.predict(job.result()),
+            FROZEN if key.name == UNNAMED else create,
+            durable=bool(job.ask.retry_key),  # an answer that a retry may ask for must outlast a crash
+            after=job,
         )
-        return answers, written if durable else None
 
     async def _earlier_reply(self, key: StreamKey, ask: Ask) -> Any:
         return ask.retry_key and await self._store.run(predictions.earlier_reply, key, ask.retry_key)
@@ -201,3 +210,9 @@ class Engine:
             return await change(key)
 
         return await self._lines.join(key.line, in_turn)
+
+
+def _device_decoder(preprocessing: Preprocessing) -> Decode:
+    from ..models.device_jpeg import DeviceDecoder  # it needs torch
+
+    return DeviceDecoder(preprocessing, "cuda")

@@ -1,5 +1,6 @@
 """Runs the application on a port."""
 
+import gc
 import ipaddress
 import logging
 import signal
@@ -47,6 +48,7 @@ def serve(settings: ServerSettings) -> None:
             create_app(engine, sockets, keys, local_only=not (keys or settings.no_auth)),
             log_config=None,
             access_log=False,
+            proxy_headers=False,  # nothing here reads a client's address
             timeout_graceful_shutdown=DRAIN_SECONDS,
             ws="websockets-sansio",
             ws_max_size=MAX_FRAME,
@@ -57,6 +59,7 @@ def serve(settings: ServerSettings) -> None:
         server.sockets = sockets
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at the end; a drain is no failure
             signal.signal(stop, server.handle_exit)
+        gc.freeze()  # or each full collection would walk all that was imported, and stall every request
         listener.listen(2048)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info("Serving %s at http://%s:%d", settings.bundle, host, port)

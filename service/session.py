@@ -27,6 +27,7 @@ from .store.streams import Entry, Record, Stored
 from .uploads import Encoded
 
 SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
+SIGNS_EVERY, SIGNS_SECONDS = 16, 10  # images, or seconds, after which a stream's signs are worked out again
 STORED_PROBABILITIES = 20
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
 ROW_BYTES = 400  # of a stored prediction's numbers and index entries
@@ -37,6 +38,8 @@ _PREDICTIONS = TypeAdapter(list[Prediction])
 
 class Session:
     """Not thread-safe: the stream's line lets one operation at it at a time."""
+
+    card: Card
 
     def __init__(self, key: StreamKey, bundle: Bundle, stored: Stored, device: str) -> None:
         self.key = key
@@ -110,9 +113,13 @@ class Session:
 
     def take_entry(self) -> Entry:
         """What has happened since the last call."""
-        self._take_stock()
         entry, self._entry = self._entry, Entry(self._entry.end)
-        entry.vitals = self.vitals.model_dump()
+        self.counts = self.stream.counts()
+        if self._signs_hold(entry):
+            self.card = self.card.with_counts(self.counts)
+        else:
+            self._take_stock()
+        entry.vitals = self._vitals | self.counts
         if self._must_save or self._unsaved >= SNAPSHOT_EVERY:
             settings = self.stream.settings.model_dump(mode="json")
             entry.snapshot = {"settings": settings, "state": serialise(self.stream.state())}
@@ -142,9 +149,18 @@ class Session:
 
     def _take_stock(self) -> None:
         """Leaves values that other threads can read while the stream moves on."""
-        self.vitals = self.stream.vitals()
-        self.card = Card.of(self.key, self.stream.bundle.manifest.heads, self.vitals, self._measures)
+        vitals = self.stream.vitals()
+        self.counts = self.stream.counts()
+        self.card = Card.of(self.key, self.stream.bundle.manifest.heads, vitals, self._measures)
         self.size = OVERHEAD_BYTES + self.stream.nbytes
+        self._vitals: Record = vitals.model_dump()
+        self._stock_taken = time.monotonic()
+
+    def _signs_hold(self, entry: Entry) -> bool:
+        """They cost more than an answer, and a few more images barely move those of a busy stream."""
+        images = self.counts["images"]
+        few = images - self._vitals["images"] < min(SIGNS_EVERY, images / SIGNS_EVERY)
+        return few and bool(entry.predictions) and time.monotonic() < self._stock_taken + SIGNS_SECONDS
 
     def _stamp(self) -> Record:
         return {"number": self._entry.end, "time": time.time()}

@@ -11,8 +11,8 @@ from typing import TypeVar
 from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.identity import StreamKey
-from ..models.runtime import cores
 from ..models.stream_settings import StreamSettings
+from .job import Job
 from .lines import Lines
 from .metrics.server import Metrics
 from .metrics.streams import Cards
@@ -35,7 +35,7 @@ class Sessions:
         self._device = settings.device
         self._max_streams = settings.streams_allowed
         self._budget = settings.stream_memory * 1e6
-        self._workers = ThreadPoolExecutor(cores(), "learner")
+        self._workers = ThreadPoolExecutor(settings.threads, "learner")
         holders = store.submit(partial(streams.with_method, method="retrain-all"), awaited=True).result()
         self.private_encoders = PrivateEncoders(holders, settings.max_retrain_all)
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
@@ -44,21 +44,32 @@ class Sessions:
         metrics.watch("streams_in_memory", "Streams in memory.", self._held.__len__)
 
     async def apply(
-        self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None, awaited: bool
-    ) -> tuple[T, Future[None]]:
-        """Runs the operation off the event loop, and returns its result and its commit, which may be `awaited`.
+        self,
+        key: StreamKey,
+        operation: Callable[[Session], T],
+        create: StreamSettings | None,
+        durable: bool,
+        after: Job | None = None,
+    ) -> tuple[T, Future[None] | None]:
+        """Runs the operation off the event loop, `after` its images, and returns its result.
 
+        With that comes the commit to wait for, if it must be `durable` or the store is slow.
         A stream that does not exist is made with the settings `create`, or else refused.
         """
+        if after and (key not in self._held or key in self.private_encoders.holders):
+            await after.finished()  # a bad image makes no stream
         self._store.check()
         session = await self._session(key, create)
-        before = session.vitals
+        before = session.counts
 
-        def work() -> tuple[T, Future[None]]:
-            return operation(session), self._record(session, awaited)
+        def work() -> tuple[T, Future[None] | None]:
+            self._store.check()
+            result, awaited = operation(session), durable or not self._store.prompt
+            written = self._record(session, awaited)
+            return result, written if awaited else None
 
         try:
-            result, written = await self._compute(key, work)
+            result, written = await ((after and after.then(work)) or self._compute(key, work))
         except Exception as error:
             # A refusal comes before any change. After anything else, only the store can be trusted.
             session.out_of_step |= not isinstance(error, AcclimateError)
@@ -67,13 +78,14 @@ class Sessions:
         (holders.add if session.stream.settings.private_encoder else holders.discard)(key)
         self._hold(session)
         self.cards.keep(session.card)
-        self._metrics.updates.inc(max(0, session.vitals.updates - before.updates))
-        self._metrics.fallbacks.inc(session.vitals.fallen_back > before.fallen_back)
+        self._metrics.updates.inc(max(0, session.counts["updates"] - before["updates"]))
+        self._metrics.fallbacks.inc(session.counts["fallen_back"] > before["fallen_back"])
         return result, written
 
     async def change(self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None) -> T:
         """As `apply`, but it returns only once all is committed."""
-        result, written = await self.apply(key, operation, create, awaited=True)
+        result, written = await self.apply(key, operation, create, durable=True)
+        assert written
         await committed(written)
         return result
 

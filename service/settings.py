@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ..models.options import Options
+from ..models.runtime import Precision, Speedup, cores
 from ..models.stream_settings import DEFAULT_METHOD, MethodName
 from .store.database import IN_MEMORY
 
@@ -21,7 +22,9 @@ class ServerSettings(Options):
 
     method: MethodName = DEFAULT_METHOD
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["auto", "fp32", "int8"] = "auto"
+    precision: Precision = "auto"
+    threads: int = Field(default_factory=cores, ge=1, le=1024)
+    cuda_speedup: frozenset[Speedup] = frozenset()
 
     store: str = "sqlite:///acclimate.db"
     retention_days: Positive = 30

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..models.arrays import Array
 from ..models.errors import AcclimateError
-from ..models.images import Preprocessing, image_name
+from ..models.images import Decode, image_name
 from ..models.prediction import Detail
 from .budget import Lease
 
@@ -20,12 +20,12 @@ class Upload:
     data: bytes | str | Array  # text is base64, or a data URL
     ref: str | None = None
 
-    def pixels(self, preprocessing: Preprocessing, index: int, lease: Lease) -> Array:
+    def pixels(self, decode: Decode, index: int, lease: Lease) -> Array:
         name = image_name(index, self.ref)
         data = _decoded(self.data, name) if isinstance(self.data, str) else self.data
         if isinstance(data, bytes) and data.startswith(b"{"):
             raise AcclimateError(f"Cannot read {name}: it is JSON. Send it as application/json.", "bad_image")
-        return preprocessing.pixels(data, name, lease.decoding)
+        return decode(data, name, lease.decoding)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,12 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-
 from ..models.arrays import Array, nest
 from ..models.backbones import TransformersBackbone
 from ..models.bundle import Bundle, Figures, Manifest, check_destination
 from ..models.encoder import Encoder
 from ..models.errors import AcclimateError
-from ..models.runtime import BATCH, OnnxRuntime, TorchRuntime, choose_device
+from ..models.runtime import OnnxRuntime, TorchRuntime, choose_device
 from ..models.selection import Rule
 from .balance import Balance
 from .calibration import choose_rule, complete_heads
@@ -18,6 +16,7 @@ from .checkpoints import Checkpoint, checkpoint_path
 from .data import Dataset
 from .export import export_graph
 from .features import features_of, pixel_batches
+from .int8 import try_int8
 from .kept_head import check_classes, warn_of_mistakes
 from .listing import is_built_in, list_images
 from .loop import fine_tune
@@ -25,14 +24,12 @@ from .mnist import TARGET
 from .parallel import is_first, together
 from .probe import Linear, choose_decay, fit_heads
 from .progress import say
-from .quantise import quantised_graph, suits_int8
+from .quantise import suits_int8
 from .scores import figures
 from .settings import TrainingSettings
 from .sources import describe_sources
 from .split import Division, divide
 from .start import start
-
-INT8_MAX_LOSS = 0.005
 
 
 def train_bundle(
@@ -104,7 +101,7 @@ def _exported(
     elif (found := bundle.manifest.validation.balanced_accuracy) < 1.2 / len(data.train.classes):
         say(f"Warning: {found:.0%} on validation is near chance. Check the labels, the steps and the learning rate.")
     elif suits_int8(encoder):
-        _try_int8(bundle, encoder, data, settings.seed)
+        try_int8(bundle, encoder.cpu(), data.train.images, data.validation, z_validation, settings.seed)
 
     # Only now, with everything chosen, are the other images encoded.
     def answers(part: Dataset, doing: str) -> Array:
@@ -151,20 +148,6 @@ def assemble(
     sources = describe_sources(z, train, probabilities, validation.labels)
     tensors = nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)) | nest("sources", asdict(sources))
     return Bundle(manifest, tensors, {"fp32": graph})
-
-
-def _try_int8(bundle: Bundle, encoder: Encoder, data: Division, seed: int) -> None:
-    """Adds an INT8 encoder to the bundle if it is about as good on source validation."""
-    say("Quantising the encoder")
-    manifest = bundle.manifest
-    sample = np.random.default_rng(seed).permutation(data.train.images)[:BATCH]
-    graph = quantised_graph(encoder.cpu(), next(pixel_batches(sample, manifest.preprocessing)))
-    z = features_of(data.validation.images, manifest.preprocessing, OnnxRuntime(graph), "Checking INT8")
-    manifest.int8_validation = figures(bundle.judge(z).probabilities, data.validation.labels)
-    if manifest.validation.balanced_accuracy - manifest.int8_validation.balanced_accuracy < INT8_MAX_LOSS:
-        bundle.graphs["int8"] = graph
-    else:
-        say("INT8 lost too much on source validation, so this bundle serves in fp32")
 
 
 def _by_domain(probabilities: Array, data: Dataset) -> dict[str, Figures]:

@@ -39,7 +39,7 @@ class Discriminant:
         """Probabilities [N, C], from projections [N, P] and the frozen model's probabilities."""
         count = min(NEIGHBOURS, len(self.neighbours))
         nearest = np.argpartition(rowwise(x - self.centre, self.neighbours.T), -count, axis=1)[:, -count:]
-        votes = one_hot(self.neighbour_labels[nearest], frozen.shape[1]).mean(1)
+        votes = one_hot(self.neighbour_labels[nearest], frozen.shape[1]).sum(1) / count
         logits = (1 - (1 - FROZEN_KEPT) * self.trust) * log(frozen) + rowwise(x, self.weight) + self.bias
         adapted = softmax((logits + self.trust * log(votes + 0.05)) / self.temperature)
         return frozen + self.strangeness(x, frozen)[:, None] * (adapted - frozen)

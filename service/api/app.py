@@ -15,6 +15,7 @@ from .guard import Guard, caller_of
 from .observed import Observed
 from .oip import oip_routes
 from .page import page_routes
+from .predict import add_predict_routes
 from .rest import rest_routes
 from .sockets import Sockets
 
@@ -34,6 +35,7 @@ def create_app(engine: Engine, sockets: Sockets, keys: Keys | None, local_only: 
         return {"status": "ok"}
 
     app = FastAPI(title="Acclimate", version=version("acclimate"), lifespan=lifespan, redoc_url=None)
+    add_predict_routes(app, engine)
     app.include_router(rest_routes(engine))
     app.include_router(oip_routes(engine, ready))
     app.include_router(page_routes())

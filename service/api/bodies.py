@@ -1,4 +1,4 @@
-"""Reads request bodies, within limits."""
+"""Reads the bodies of requests, within limits, and writes those of replies."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ import zlib
 from collections.abc import AsyncGenerator
 from typing import Any, TypeVar
 
-from fastapi import Request
+from fastapi import Request, Response
 from pydantic import BaseModel, RootModel, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -80,6 +80,12 @@ async def read_images(request: Request, ref: str | None, lease: Lease) -> list[U
     return [Upload(body, ref)] if (body := await whole(request, lease)) else []
 
 
+async def json_reply(content: BaseModel, small: bool = False) -> Response:
+    """A large reply takes too long to write out on the event loop."""
+    text = content.model_dump_json() if small else await asyncio.to_thread(content.model_dump_json)
+    return Response(text, media_type="application/json")
+
+
 async def whole(request: Request, lease: Lease) -> bytes:
     return b"".join([chunk async for chunk in _chunks(request, lease)])
 
@@ -127,8 +133,13 @@ async def _chunks(request: Request, lease: Lease) -> AsyncGenerator[bytes, None]
 
 async def _arriving(request: Request) -> AsyncGenerator[bytes, None]:
     chunks = request.stream()
+
+    async def following() -> bytes:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await anext(chunks, b"")
+
     try:
-        while chunk := await asyncio.wait_for(anext(chunks, b""), SILENCE_SECONDS):
+        while chunk := await following():
             yield chunk
     except TimeoutError:
         raise AcclimateError(

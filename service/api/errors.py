@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -49,6 +50,9 @@ class ErrorReply(BaseModel):
     def of(cls, error: AcclimateError) -> "ErrorReply":
         # A message may quote the request, and JSON lets a request hold text that UTF-8 cannot.
         return cls(error=Fault(code=error.code, message=str(error)[:2000].encode(errors="backslashreplace").decode()))
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}}
 
 
 def refusal(scope: Scope, error: AcclimateError, headers: Mapping[str, str] | None = None) -> JSONResponse:

@@ -15,7 +15,7 @@ from ..uploads import Ask
 from .bodies import whole
 from .guard import caller_of
 from .oip_wire import JSON_LENGTH, MODEL, OUTPUTS, Inference, read_request, write_reply
-from .rest import RetryHeader
+from .predict import described, retry_key_of
 
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
 
@@ -45,14 +45,14 @@ def oip_routes(engine: Engine, check_ready: Callable[[], Awaitable[object]]) -> 
             for name, datatype in OUTPUTS.items()
         ]
         inputs = [{"name": "image", "datatype": "BYTES", "shape": [-1]}]
-        described = {"name": MODEL, "versions": ["1"], "platform": MODEL, "inputs": inputs, "outputs": outputs}
-        return described | {"parameters": {"classes": classes}}
+        facts = {"name": MODEL, "versions": ["1"], "platform": MODEL, "inputs": inputs, "outputs": outputs}
+        return facts | {"parameters": {"classes": classes}}
 
-    @model.post("/infer", openapi_extra=_BODY)
-    async def infer(request: Request, idempotency_key: RetryHeader = None) -> Response:
+    @model.post("/infer", openapi_extra=_BODY | described())
+    async def infer(request: Request) -> Response:
         with engine.lease() as lease:
             inference, uploads = read_request(await whole(request, lease), request.headers.get(JSON_LENGTH), lease)
-            answers = await predict(request, inference, Ask(uploads, Detail(), lease, idempotency_key))
+            answers = await predict(request, inference, Ask(uploads, Detail(), lease, retry_key_of(request)))
             head, binary = await asyncio.to_thread(write_reply, inference, answers, classes)
         if not binary:
             return Response(head, media_type="application/json")

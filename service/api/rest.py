@@ -1,68 +1,35 @@
-"""The `/v1` routes."""
+"""The `/v1` routes, but for those that predict."""
 
-import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Query, Request, Response
 
-from ...models.identity import UNNAMED, Reach, checked_name
+from ...models.identity import Reach, checked_name
 from ...models.reports import StreamReport
 from ..engine import Engine
-from ..uploads import Ask
-from .bodies import IMAGES_BODY, documented, read_images, read_json
-from .errors import ErrorReply
+from .bodies import documented, json_reply, read_json
+from .errors import REFUSALS
 from .guard import caller_of
 from .shapes import (
     Labels,
     LabelsReply,
     PredictionsQuery,
     PredictionsReply,
-    PredictQuery,
-    PredictReply,
-    RetryKey,
     StreamChange,
-    StreamQuery,
     StreamsQuery,
     StreamsReply,
     Whose,
 )
 
 WhoseQuery = Annotated[Whose, Query()]
-RetryHeader = Annotated[RetryKey | None, Header(description="A request that is sent again under it is answered once.")]
 
 
 def _reach(request: Request, query: Whose) -> Reach:
     return caller_of(request).reach(query.owner)
 
 
-async def _reply(content: BaseModel) -> Response:
-    """A large reply takes too long to write out on the event loop."""
-    return Response(await asyncio.to_thread(content.model_dump_json), media_type="application/json")
-
-
 def rest_routes(engine: Engine) -> APIRouter:
-    router = APIRouter(prefix="/v1", responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}})
-
-    async def answer(request: Request, name: str, query: StreamQuery, retry_key: str | None) -> Response:
-        key = _reach(request, query).key(name)
-        with engine.lease() as lease:
-            ask = Ask(await read_images(request, query.ref, lease), query, lease, retry_key)
-            return await _reply(PredictReply(model=engine.model, predictions=await engine.predict(key, ask)))
-
-    @router.post("/predict", response_model=PredictReply, openapi_extra=IMAGES_BODY)
-    async def predict(
-        request: Request, query: Annotated[PredictQuery, Query()], idempotency_key: RetryHeader = None
-    ) -> Response:
-        """Predicts with the frozen model."""
-        return await answer(request, UNNAMED, query, idempotency_key)
-
-    @router.post("/streams/{name}/predict", response_model=PredictReply, openapi_extra=IMAGES_BODY)
-    async def predict_in_stream(
-        name: str, request: Request, query: Annotated[StreamQuery, Query()], idempotency_key: RetryHeader = None
-    ) -> Response:
-        """Predicts, then learns. The first call creates the stream with the server's defaults."""
-        return await answer(request, checked_name(name), query, idempotency_key)
+    router = APIRouter(prefix="/v1", responses=REFUSALS)
 
     @router.put("/streams/{name}", openapi_extra=documented(StreamChange))
     async def configure_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
@@ -77,7 +44,7 @@ def rest_routes(engine: Engine) -> APIRouter:
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
         found, following = await engine.streams(_reach(request, query), query.after, query.limit)
-        return await _reply(StreamsReply(streams=found, next=following))
+        return await json_reply(StreamsReply(streams=found, next=following))
 
     @router.get("/streams/{name}")
     async def describe_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
@@ -104,7 +71,7 @@ def rest_routes(engine: Engine) -> APIRouter:
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
         found, following = await engine.predictions(_reach(request, query), **query.model_dump(exclude={"owner"}))
-        return await _reply(PredictionsReply(predictions=found, next=following))
+        return await json_reply(PredictionsReply(predictions=found, next=following))
 
     @router.get("/model")
     async def describe_model() -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The metrics of the server as a whole. No client can add a series to them."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import get_args
 
 from prometheus_client import (
@@ -46,14 +47,20 @@ class Metrics:
         self.fallbacks = counter("fallbacks", "Times that a stream fell back to the frozen model.")
         self.store_failures = counter("store_failures", "Transactions that failed.")
         self.latency = histogram("request_duration_seconds", "Time to answer a request.", "route")
-        self.stages = histogram("stage_duration_seconds", "Time in a stage, with the wait for it.", "stage")
+        stages = histogram("stage_duration_seconds", "Time in a stage, with the wait for it.", "stage")
+        self.stages = {stage: stages.labels(stage) for stage in _STAGES}
         self.batch_size = histogram("batch_size", "Images in a run of the encoder.", buckets=(1, 2, 4, 8, 16, 32))
         self.queues = Gauge("acclimate_queue_depth", "Jobs that are waiting.", ["queue"], registry=registry)
         # A series that starts at zero lets a rate see its first event.
-        starting = [(self.errors, ("internal_error", "overloaded", "unavailable")), (self.stages, _STAGES)]
-        for metric, values in [*starting, (self.labels, get_args(LabelStatus))]:
-            for value in values:
-                metric.labels(value)
+        for code in ("internal_error", "overloaded", "unavailable"):
+            self.errors.labels(code)
+        for status in get_args(LabelStatus):
+            self.labels.labels(status)
+
+    def time_stages(self, *moments: float) -> None:
+        """When a request's images came, and were decoded, encoded and answered."""
+        for stage, (start, end) in zip(_STAGES, pairwise(moments), strict=False):
+            self.stages[stage].observe(end - start)
 
     def watch(self, name: str, meaning: str, value: Callable[[], float]) -> None:
         Gauge(f"acclimate_{name}", meaning, registry=self._registry).set_function(value)

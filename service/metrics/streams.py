@@ -81,6 +81,9 @@ class Card:
             key, time.monotonic(), {name: both[name] for name in _SIGNS}, parts, _worries(vitals, measures.labels)
         )
 
+    def with_counts(self, counts: dict[str, int]) -> "Card":
+        return Card(self.key, time.monotonic(), self.signs | {"images": counts["images"]}, self.parts, self.worries)
+
 
 def _worries(vitals: Vitals, labels: int) -> tuple[float, ...]:
     """Each passes 1 where a stream is unwell, as in the alert rules. A young stream's signs count for less."""

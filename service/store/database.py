@@ -1,11 +1,13 @@
 """Opens the database behind a store's URL."""
 
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
+from pydantic_core import to_json
 
 from ...models.errors import AcclimateError
 from .schema import FORMAT_VERSION, metadata, store_format
@@ -18,11 +20,12 @@ _POSTGRES_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepaliv
 def open_database(address: str, until: ExitStack) -> sa.Engine:
     """Connects, and makes the tables if there are none. `until` closes it."""
     url = _parsed(address)
+    connect = partial(sa.create_engine, url, json_serializer=lambda value: to_json(value).decode())
     if url.get_backend_name() == "sqlite":
-        database = sa.create_engine(url, poolclass=sa.StaticPool, connect_args={"check_same_thread": False})
+        database = connect(poolclass=sa.StaticPool, connect_args={"check_same_thread": False})
         sa.event.listen(database, "connect", _set_up_sqlite)
     else:
-        database = sa.create_engine(url, pool_size=1, pool_pre_ping=True, connect_args=_POSTGRES_OPTIONS)
+        database = connect(pool_size=1, pool_pre_ping=True, connect_args=_POSTGRES_OPTIONS)
     until.callback(database.dispose)
     try:
         with database.begin() as db:

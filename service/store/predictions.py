@@ -9,6 +9,15 @@ from ...models.identity import UNNAMED, Reach, StreamKey
 from ...models.reports import Label, PastPrediction
 from .schema import bundles, indexed, predictions, streams
 
+# Built once, since the Python client's every request runs it.
+_BY_RETRY_KEY = (
+    sa.select(predictions.c.request_digest, predictions.c.reply)
+    .join(streams)
+    .where(
+        *(column == sa.bindparam(column.name) for column in (streams.c.owner, streams.c.name, predictions.c.retry_hash))
+    )
+)
+
 
 def register_bundle(db: sa.Connection, model: str, classes: list[str]) -> dict[str, set[str]]:
     """Returns the classes of every bundle that the store has seen, since labels can come for any."""
@@ -33,8 +42,7 @@ def named_by(db: sa.Connection, reach: Reach, labels: Sequence[Label]) -> list[A
 
 def earlier_reply(db: sa.Connection, key: StreamKey, retry_key: str) -> Any:
     """The row that holds the reply to a request with this retry key, or None."""
-    query = _of(key.owner).where(streams.c.name == key.name, predictions.c.retry_hash == indexed(retry_key))
-    return db.execute(query).first()
+    return db.execute(_BY_RETRY_KEY, {"owner": key.owner, "name": key.name, "retry_hash": indexed(retry_key)}).first()
 
 
 def page(

@@ -14,6 +14,14 @@ from .schema import changes, predictions, progress, snapshots, streams
 
 Record = dict[str, Any]
 
+# Every request runs these two, and building a statement takes longer than running it.
+_ADVANCE = (
+    progress.update()
+    .filter_by(**{name: sa.bindparam(f"was_{name}") for name in ("stream_id", "model", "epoch", "events")})
+    .values(size=progress.c.size + sa.bindparam("added"))
+)
+_ADD_PREDICTIONS = predictions.insert().inline()
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -89,13 +97,20 @@ def with_method(db: sa.Connection, method: str) -> set[StreamKey]:
 def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     """Refuses an entry under an old claim, and one that would follow a gap left by a failed write."""
     place = {"stream_id": claim.stream_id, "model": claim.model}
-    advance = progress.update().filter_by(**place, epoch=claim.epoch, events=entry.first)
-    size = progress.c.size + sum(row["size"] for row in entry.predictions)
-    if not db.execute(advance.values(events=entry.end, vitals=entry.vitals, time=time.time(), size=size)).rowcount:
+    was = {
+        "was_stream_id": claim.stream_id,
+        "was_model": claim.model,
+        "was_epoch": claim.epoch,
+        "was_events": entry.first,
+    }
+    added = sum(row["size"] for row in entry.predictions)
+    now = {"events": entry.end, "vitals": entry.vitals, "time": time.time(), "added": added}
+    if not db.execute(_ADVANCE, was | now).rowcount:
         raise AcclimateError("The stream changed in the store meanwhile. Try again.", "unavailable")
-    for table, rows in ((predictions, entry.predictions), (changes, entry.changes)):
-        if rows:
-            db.execute(table.insert(), [place | row for row in rows])
+    if entry.predictions:
+        db.execute(_ADD_PREDICTIONS, [place | row for row in entry.predictions])
+    if entry.changes:
+        db.execute(changes.insert(), [place | row for row in entry.changes])
     if entry.true_labels:
         label = predictions.update().where(predictions.c.id == sa.bindparam("prediction"))
         db.execute(label, [{"prediction": id, "true_label": name} for id, name in entry.true_labels.items()])

@@ -36,7 +36,6 @@ logger = logging.getLogger("acclimate.store")
 @dataclass
 class _Job:
     work: Callable[[sa.Connection], Any]
-    awaited: bool
     done: Future[Any] = field(default_factory=Future)
     since: float = field(default_factory=time.monotonic)
 
@@ -52,6 +51,7 @@ class Store:
             self._database = open_database(url, opening)
             self._open = opening.pop_all()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._hurry = threading.Event()
         self._oldest: _Job | None = None
         self._failed_at = -math.inf
         self._metrics = metrics
@@ -77,8 +77,10 @@ class Store:
 
     def submit(self, work: Callable[[sa.Connection], T], awaited: bool = False) -> Future[T]:
         """The future ends once the job is committed: at once if it is `awaited`, or else soon."""
-        job = _Job(work, awaited)
+        job = _Job(work)
         self._jobs.put(job)
+        if awaited:
+            self._hurry.set()
         return job.done
 
     async def run(self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -88,6 +90,7 @@ class Store:
     def close(self) -> None:
         """Commits what is waiting, unless the database is stuck."""
         self._jobs.put(None)
+        self._hurry.set()
         while self.thread.is_alive() and self.lag < 3 * PATIENCE:
             self.thread.join(0.1)
         if not self.thread.is_alive():
@@ -95,21 +98,25 @@ class Store:
 
     def _work(self) -> None:
         while True:
-            jobs = [self._jobs.get()]
-            self._oldest = jobs[0]
-            deadline = jobs[0].since + GATHER if jobs[0] else 0
-            hurried = False
-            while (last := jobs[-1]) and len(jobs) < MAX_JOBS:
-                hurried = hurried or last.awaited
-                try:
-                    jobs.append(self._jobs.get(block=not hurried, timeout=max(0, deadline - time.monotonic())))
-                except queue.Empty:
-                    break
-            with self._metrics.stages.labels("commit").time():
+            jobs = self._gathered()
+            with self._metrics.stages["commit"].time():
                 self._commit([job for job in jobs if job])
             self._oldest = None
             if jobs[-1] is None:
                 return
+
+    def _gathered(self) -> list[_Job | None]:
+        """It sleeps through jobs that nobody waits for, since waking for each would cost more than the job."""
+        jobs = [first := self._jobs.get()]
+        self._oldest = first
+        if first:
+            self._hurry.wait(first.since + GATHER - time.monotonic())
+        self._hurry.clear()
+        while jobs[-1] and len(jobs) < MAX_JOBS and not self._jobs.empty():
+            jobs.append(self._jobs.get())
+        if len(jobs) == MAX_JOBS:
+            self._hurry.set()
+        return jobs
 
     def _commit(self, jobs: list[_Job], forgiving: bool = True) -> None:
         """One job's fault is forgiven the others. A second is taken to be the database's."""

@@ -4,13 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
-import acclimate
 from acclimate import AcclimateError
 from acclimate.models.bundle import Bundle
 from acclimate.models.runtime import TorchRuntime
-from tests.helpers import assert_same_answers
 
 
 @pytest.fixture
@@ -68,13 +65,3 @@ def test_a_failed_write_leaves_the_old_bundle_and_nothing_else(bundle, copy, mon
 def test_the_stored_torch_encoder_is_the_onnx_one(bundle):
     pixels = np.random.default_rng(0).integers(0, 256, (3, 12, 12, 3), np.uint8)
     np.testing.assert_allclose(TorchRuntime(bundle.encoder("cpu"))(pixels), bundle.runtime("cpu")(pixels), atol=1e-4)
-
-
-def test_a_precision_that_the_bundle_lacks_is_refused(bundle_path):
-    with pytest.raises(AcclimateError, match="no INT8 encoder"):
-        acclimate.load(bundle_path, device="cpu", precision="int8")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-def test_cuda_agrees_with_the_cpu(bundle_path, model, shifted):
-    assert_same_answers(acclimate.load(bundle_path, device="cuda").predict(shifted[:32]), model.predict(shifted[:32]))

@@ -121,7 +121,7 @@ def test_readiness_ends_when_a_worker_dies(bundle_path):
             app = create_app(engine, Sockets(engine, 0), keys=None, local_only=True)
             async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
                 before = await http.get("/readyz")
-                engine._encoding.close()
+                engine._batcher.close()
                 return [reply.status_code for reply in (before, await http.get("/readyz"), await http.get("/healthz"))]
 
     assert asyncio.run(statuses()) == [200, 503, 200]

@@ -57,7 +57,7 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
 
     loss = bundle.manifest.validation.balanced_accuracy - bundle.manifest.int8_validation.balanced_accuracy
     assert loss < 0.04
-    assert ("int8" in bundle.graphs) == (loss < 0.005)
+    assert ("int8" in bundle.graphs) == (loss < 0.005 and bundle.manifest.int8_shift < 1)
     photos = images_under(pacs / "photo")
     exact = acclimate.load(tmp_path / "pacs", precision="fp32").predict(photos)
     assert np.mean([a.label == b.label for a, b in zip(exact, model.predict(photos), strict=True)]) > 0.9
@@ -68,7 +68,7 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
     assert adapted.gain > 0.02
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.cuda
 def test_training_on_cuda(digits, tmp_path):
     acclimate.train(digits, tmp_path / "cuda", backbone="conv4", image_size=12, steps=150, device="cuda")
     assert Bundle.read(tmp_path / "cuda").manifest.validation.accuracy > 0.8

@@ -1,0 +1,130 @@
+"""Checks each CUDA speed-up against the CPU, and measures it against eager fp32 torch. It needs no network or data.
+
+python -m benchmarks.gpu [--device cpu]
+
+On a CPU it only rehearses: it leaves out what needs CUDA, and its figures mean nothing.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+import acclimate
+from acclimate.cli.launch import running_server
+from acclimate.models.arrays import Array
+from acclimate.models.bundle import Bundle
+from acclimate.models.cuda import CudaRuntime
+from acclimate.models.device_jpeg import DeviceDecoder
+from acclimate.models.files import images_under
+from acclimate.models.runtime import BATCH, choose_device
+
+from .serving.load import Endpoint, Load, over_websockets
+from .tables import print_table
+
+TARGET = 2
+TOLERANCE = 0.03  # of the features' length: a third of what INT8 changes
+ALL = ("channels-last", "pinned", "graphs", "jpeg")
+SETUPS = [("fp32", ()), *(("fp16", ALL[:count]) for count in range(len(ALL) + 1))]
+_NEED_CUDA = {"pinned", "graphs"}
+
+
+def made_up(folder: Path, size: int) -> tuple[Path, list[bytes]]:
+    """A ResNet-18 bundle and its JPEGs. The weights are random, which does not change the speed."""
+    random = np.random.default_rng(0)
+    for i in range(2 * BATCH):
+        (place := folder / "images" / f"site-{i % 2}" / f"colour-{i % 3}").mkdir(parents=True, exist_ok=True)
+        blobs = random.integers(0, 160, (12, 16, 3)) + 95 * (np.arange(3) == i % 3)
+        Image.fromarray(blobs.astype(np.uint8)).resize((400, 300), Image.Resampling.BICUBIC).save(place / f"{i}.jpg")
+    torch.manual_seed(0)
+    save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), weights := folder / "start.safetensors")
+    options = {"backbone": "resnet18", "weights": weights, "freeze_encoder": True, "image_size": size, "device": "cpu"}
+    acclimate.train(folder / "images", folder / "bundle", **options)
+    return folder / "bundle", [file.read_bytes() for file in images_under(folder / "images")]
+
+
+def eager(bundle: Bundle, device: str) -> Callable[[Array], Array]:
+    backbone, pixels = bundle.encoder(device).backbone, bundle.manifest.preprocessing
+    backbone.to(memory_format=torch.contiguous_format)
+    mean, std = (255 * torch.tensor(colour, device=device).view(3, 1, 1) for colour in (pixels.mean, pixels.std))
+
+    @torch.inference_mode()
+    def encode(batch: Array) -> Array:
+        return (
+            backbone((torch.from_numpy(batch).to(device).permute(0, 3, 1, 2).contiguous() - mean) / std).cpu().numpy()
+        )
+
+    return encode
+
+
+def rate(run: Callable[[], Array], seconds: float) -> float:
+    run()  # warms it up
+    images, start = 0, time.perf_counter()
+    while (taken := time.perf_counter() - start) < seconds:
+        images += len(run())
+    return images / taken
+
+
+def measure(folder: Path, device: str, size: int = 224, seconds: int = 5) -> list[float]:
+    """Prints the tables, and returns how far each setup's features are from the CPU's."""
+    path, jpegs = made_up(folder, size)
+    bundle, jpegs = Bundle.read(path), jpegs[:BATCH]
+    decode = bundle.manifest.preprocessing.pixels
+    pixels, plain = np.array([decode(jpeg) for jpeg in jpegs]), eager(bundle, device)
+    expected = bundle.runtime("cpu", "fp32")(pixels)
+    eager_rates = [rate(partial(plain, pixels[:count]), seconds) for count in (1, BATCH)]
+    eager_rates.append(rate(lambda: plain(np.array([decode(jpeg) for jpeg in jpegs])), seconds))
+
+    def served(*options: str) -> float:
+        with tempfile.TemporaryDirectory() as scratch, running_server(path, Path(scratch, "db"), *options) as (url, _):
+            return over_websockets(Endpoint(url, "/v1/streams/%d/predict"), jpegs, Load(64, 2 * seconds))["rate"]
+
+    rows, errors = [["Eager fp32", "", *(f"{found:,.0f}" for found in eager_rates)]], []
+    for precision, speedups in SETUPS:
+        own = [name for name in speedups if device == "cuda" or name not in _NEED_CUDA]
+        runtime = CudaRuntime(bundle.encoder(device), precision, own)
+        decoder = DeviceDecoder(bundle.manifest.preprocessing, device) if "jpeg" in own else decode
+        z = runtime(np.array([decoder(jpeg) for jpeg in jpegs]))
+        errors.append(float((np.linalg.norm(z - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()))
+        rates = [rate(partial(runtime, pixels[:count]), seconds) for count in (1, BATCH)]
+        options = ["--precision", precision, *(f"--cuda-speedup={name}" for name in own)] * (device == "cuda")
+        rates.append(served("--device", device, *options))
+        ratios = [f"{found:,.0f} ({found / base:.2f})" for found, base in zip(rates, eager_rates, strict=True)]
+        rows.append([", ".join([precision, *own]), f"{errors[-1]:.2%}", *ratios])
+    name = torch.cuda.get_device_name() if device == "cuda" else "A rehearsal on the CPU"
+    print_table(
+        f"{name}: images a second (and the ratio to eager fp32, whose target is {TARGET})",
+        [
+            "",
+            "Off the CPU by",
+            "Encoder, 1 image",
+            f"Encoder, {BATCH}",
+            "From JPEGs: a loop, or 64 clients of a server",
+        ],
+        rows,
+    )
+    return errors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    device = parser.parse_args().device
+    if device == "cuda" and choose_device("auto") != "cuda":
+        sys.exit("There is no CUDA device here. --device cpu rehearses the rest.")
+    with tempfile.TemporaryDirectory() as scratch:
+        if not all(error <= TOLERANCE for error in measure(Path(scratch), device)):
+            sys.exit(f"Some features are over {TOLERANCE:.0%} off the CPU's. Do not use those setups.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Throughput and latency, against static servers and a bare loop."""

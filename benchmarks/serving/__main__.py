@@ -1,0 +1,169 @@
+"""Starts each server in turn, several times over, on the same encoder and JPEGs. It needs Linux and wrk.
+
+python -m benchmarks.serving WORK BUNDLE FOLDER_OF_JPEGS DEMO_BUNDLE
+"""
+
+import argparse
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from acclimate.models.bundle import Bundle
+from acclimate.models.files import images_under
+from acclimate.models.methods.refit import PERIOD, WINDOW
+from acclimate.models.runtime import cores
+from acclimate.training.features import features_of
+
+from ..full_streams import store_streams
+from . import servers
+from .limit import bare_loop
+from .load import STREAMS, Load, over_http, over_websockets, some_jpegs, twelve_megapixels
+from .report import LIMIT, OURS, OURS_FROZEN, hardware, publish
+
+WARM_UP, BUSIEST = Load(32, 2), Load(64, 8)
+LOADS = [BUSIEST, Load(8, 4), Load(1, 3)]
+LARGE = [Load(8, 5, "large"), Load(1, 3, "large")]
+OURS_ALONE = [Load(64, 5, kind) for kind in ("websocket", "retry keys")]
+OURS_ALONE += [Load(8, 3, "websocket"), Load(1, 3, "websocket"), Load(1, 3, "retry keys")]
+SCRAPE_SECONDS = 5
+PEER_SETUPS = [
+    {"workers": cores(), "threads": 1, "batch": 4},
+    {"workers": cores(), "threads": 1, "batch": 16},
+    {"workers": cores() + 1, "threads": 1, "batch": 8},
+    {"workers": 1, "threads": cores(), "batch": 32},
+]
+LOOP_SETUPS = [{"loops": cores(), "batch": batch} for batch in (1, 4, 8)] + [{"loops": 1, "batch": 32}]
+
+
+class Benchmark:
+    def __init__(self, work: Path, bundle: Path, folder: Path) -> None:
+        self.work, self.path, self.bundle = work, bundle, Bundle.read(bundle)
+        if "int8" not in self.bundle.graphs:
+            sys.exit(f"{bundle} has no INT8 encoder. Train one on more images.")
+        self.small = some_jpegs(folder, 256)
+        self.large = [twelve_megapixels(self.small, seed) for seed in range(4)]
+        self.runtimes = {precision: self.bundle.runtime("cpu", precision) for precision in self.bundle.graphs}
+        self.rows: list[dict] = []
+        servers.prepare_peers(work, self.bundle)
+        files = np.random.default_rng(0).choice(np.array(images_under(folder)), WINDOW)
+        z = features_of(files, self.bundle.manifest.preprocessing, self.runtimes["int8"])
+        for method in ("refit", "frozen"):
+            (work / f"{method}.db").unlink(missing_ok=True)
+            # Each is at another point between two fits, as real streams would be.
+            store_streams(work / f"{method}.db", self.bundle, z, method, [WINDOW + i % PERIOD for i in range(STREAMS)])
+
+    def best_setup(self, name: str, engine: str) -> dict[str, int]:
+        def rate(setup: dict[str, int]) -> float:
+            if name == LIMIT:
+                found = self._loop(engine, self.small, BUSIEST.seconds, setup)
+            else:
+                with self._peer(name, engine, setup) as server:
+                    self._under(server, WARM_UP)
+                    found = self._under(server, BUSIEST)
+            print(f"Trying {name}, {engine}, {setup}: {found['rate']:.1f}", file=sys.stderr)
+            return found["rate"]
+
+        return max(LOOP_SETUPS if name == LIMIT else PEER_SETUPS, key=rate)
+
+    def measure(self, name: str, engine: str, setup: dict[str, int] | None) -> None:
+        loads = (
+            LOADS + LARGE * (engine == "int8" and name != OURS_FROZEN) + OURS_ALONE * ((name, engine) == (OURS, "int8"))
+        )
+        note = partial(self.note, name, engine)
+        if name == LIMIT:
+            for load in (load for load in loads if load != LOADS[1]):
+                images = self.large if load.kind == "large" else self.small
+                note(
+                    load,
+                    self._loop(engine, images, load.seconds, setup if load.clients > 1 else {"loops": 1, "batch": 1}),
+                )
+            return
+        with self._peer(name, engine, setup) if setup else self._ours(name, engine) as server:
+            self._under(server, WARM_UP)
+            for load in loads:
+                note(load, self._under(server, load))
+                if load == LOADS[-1]:
+                    note(None, {"ready": server.ready_seconds, "megabytes": server.megabytes()})
+
+    def note(self, name: str, engine: str, load: Load | None, found: dict[str, float]) -> None:
+        self.rows.append({"server": name, "engine": engine} | (vars(load) if load else {}) | found)
+        print(self.rows[-1], file=sys.stderr)
+
+    def _loop(self, engine: str, images: list[bytes], seconds: float, setup: dict[str, int]) -> dict[str, float]:
+        return bare_loop(self.bundle.manifest.preprocessing, self.runtimes[engine], images, seconds, **setup)
+
+    def _under(self, server: servers.Running, load: Load) -> dict[str, float]:
+        send = over_websockets if load.kind == "websocket" else over_http
+        found = send(server.endpoint, self.large if load.kind == "large" else self.small, load)
+        for _ in range(2 * cores()):  # what the clients left behind must not slow the next load
+            server.answer(self.small[0])
+        return found
+
+    @contextmanager
+    def _peer(self, name: str, engine: str, setup: dict[str, int]) -> Iterator[servers.Running]:
+        runtime = self.runtimes["fp32" if engine == "torch" else engine]
+        z = runtime(self.bundle.manifest.preprocessing.pixels(self.small[0])[None])
+        powers = np.exp(self.bundle.heads.logits(z)[0, -1])
+        with servers.peer(self.work, name, engine, setup, self.small[0]) as server:
+            chances = server.answer(self.small[0])["probabilities"]
+            found = [chances[name] for name in self.bundle.manifest.classes]
+            np.testing.assert_allclose(found, powers / powers.sum(), atol=1e-3, err_msg=f"{name} answers wrongly")
+            yield server
+
+    @contextmanager
+    def _ours(self, name: str, precision: str) -> Iterator[servers.Running]:
+        store, stop = self.work / ("refit.db" if name == OURS else "frozen.db"), threading.Event()
+        with (
+            servers.acclimate(self.work, self.path, store, precision, self.small[0]) as server,
+            httpx.Client(base_url=server.endpoint.url, timeout=60, trust_env=False) as http,
+        ):
+
+            def scrape() -> None:
+                while not stop.wait(SCRAPE_SECONDS):
+                    http.get("/metrics").raise_for_status()
+
+            (scraper := threading.Thread(target=scrape, daemon=True)).start()
+            yield server
+            stop.set()
+            scraper.join()
+            answer, streams = server.answer(self.small[0]), http.get("/v1/streams").json()["streams"]
+            assert answer["recorded"] and answer["adapted"] == (name == OURS)
+            assert len(streams) == STREAMS and all(stream["images"] > WINDOW for stream in streams)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("work", "bundle", "images", "demo_bundle"):
+        parser.add_argument(name, type=lambda text: Path(os.path.realpath(text)))
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    (work := arguments.work).mkdir(parents=True, exist_ok=True)
+    benchmark = Benchmark(work, arguments.bundle, arguments.images)
+
+    # Those that are compared run close together, since a machine's speed drifts.
+    order = [(LIMIT, "int8"), (OURS_FROZEN, "int8"), (OURS, "int8")]
+    order += [(name, engine) for engine in ("int8", "torch", "fp32") for name in reversed(servers.PEERS)]
+    order += [(OURS, "fp32"), (LIMIT, "fp32")]
+    setups = {one: None if one[0] in (OURS, OURS_FROZEN) else benchmark.best_setup(*one) for one in order}
+    for _ in range(arguments.rounds):
+        for one in order:
+            benchmark.measure(*one, setups[one])
+        with servers.acclimate(work, arguments.demo_bundle, None, "auto", benchmark.small[0]) as server:
+            benchmark.note(OURS, "demo", None, {"ready": server.ready_seconds})
+        order.reverse()
+
+    chosen = [{"server": name, "engine": engine, "setup": setup} for (name, engine), setup in setups.items()]
+    (work / "results.json").write_text(json.dumps({"hardware": hardware(), "servers": chosen, "rows": benchmark.rows}))
+    publish(work)
+
+
+if __name__ == "__main__":
+    main()

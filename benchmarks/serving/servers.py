@@ -1,0 +1,134 @@
+"""Installs, starts and stops the servers. Linux only."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import torch
+
+from acclimate.models.bundle import Bundle
+
+from .load import Endpoint
+
+PEERS = {"LitServe": "litserve==0.2.19", "BentoML": "bentoml==1.4.40", "mosec": "mosec==0.9.8"}
+PATIENCE = 120  # seconds
+
+
+@dataclass(frozen=True)
+class Running:
+    endpoint: Endpoint
+    group: int
+    ready_seconds: float
+
+    def answer(self, image: bytes) -> dict:
+        return _answer(self.endpoint, image)
+
+    def megabytes(self) -> float:
+        """Of all its processes, with the pages that they share counted once."""
+        kilobytes = 0
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):  # it has ended, or is another user's
+                if os.getsid(int(process.name)) == self.group:
+                    kilobytes += int(re.search(r"^Pss: +(\d+)", (process / "smaps_rollup").read_text(), re.M)[1])
+        return kilobytes * 1024 / 1e6
+
+
+def prepare_peers(work: Path, bundle: Bundle) -> None:
+    """Each gets an environment that borrows our torch, ONNX Runtime and Pillow, so that all run the same builds."""
+    for name, requirement in PEERS.items():
+        if not (done := work / name / requirement).exists():
+            subprocess.run([sys.executable, "-m", "venv", work / name], check=True)
+            next((work / name).glob("lib/*/site-packages")).joinpath("ours.pth").write_text(
+                sysconfig.get_path("purelib")
+            )
+            subprocess.run([work / name / "bin/pip", "install", "--quiet", requirement], check=True)
+            done.touch()
+    files, pixels = work / "model", bundle.manifest.preprocessing
+    files.mkdir(exist_ok=True)
+    for precision, graph in bundle.graphs.items():
+        (files / f"{precision}.onnx").write_bytes(graph)
+    torch.save(bundle.encoder("cpu").backbone.to(memory_format=torch.contiguous_format), files / "backbone.pt")
+    model = {"weight": bundle.heads.weight[-1].tolist(), "bias": bundle.heads.bias[-1].tolist()}
+    model |= {"classes": bundle.manifest.classes, "mean": pixels.mean, "std": pixels.std}
+    model |= {"size": (pixels.width, pixels.height), "least_side": pixels.jpeg_oversampling * pixels.width}
+    (files / "model.json").write_text(json.dumps(model))
+
+
+@contextmanager
+def peer(work: Path, name: str, engine: str, setup: dict[str, int], image: bytes) -> Iterator[Running]:
+    port, threads = _free_port(), str(setup["threads"])
+    variables = {"PEER": json.dumps(setup | {"files": str(work / "model"), "engine": engine, "port": port})}
+    variables |= {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
+    variables |= {"BENTOML_HOME": str(work / "BentoML/home"), "BENTOML_DO_NOT_TRACK": "true"}
+    command = [work / name / "bin/python", Path(__file__).parent / f"peers/on_{name.lower()}.py"]
+    endpoint = Endpoint(f"http://127.0.0.1:{port}", "/predict", multipart=name != "mosec")
+    with _running(command, variables, endpoint, image, work) as running:
+        yield running
+
+
+@contextmanager
+def acclimate(work: Path, bundle: Path, store: Path | None, precision: str, image: bytes) -> Iterator[Running]:
+    """On a copy of the store, or a new one."""
+    for file in work.glob("running.db*"):
+        file.unlink()
+    if store:
+        shutil.copy(store, work / "running.db")
+    port = _free_port()
+    command = [sys.executable, "-P", "-m", "acclimate", "serve", bundle, "--port", str(port), "--device", "cpu"]
+    command += ["--precision", precision, "--store", f"sqlite:///{work}/running.db"]
+    with _running(command, {}, Endpoint(f"http://127.0.0.1:{port}", "/v1/streams/%d/predict"), image, work) as running:
+        yield running
+
+
+@contextmanager
+def _running(
+    command: list, variables: dict[str, str], endpoint: Endpoint, image: bytes, work: Path
+) -> Iterator[Running]:
+    """A server is ready when it has answered an image."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACCLIMATE_")}
+    with (work / "server.log").open("w") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, env=inherited | variables, stdout=log, stderr=log, start_new_session=True)
+    try:
+        while not _answers(endpoint, image):
+            if process.poll() is not None or time.perf_counter() - start > PATIENCE:
+                raise RuntimeError(f"The server did not start. See {work / 'server.log'}")
+            time.sleep(0.05)
+        yield Running(endpoint, process.pid, time.perf_counter() - start)
+    finally:
+        # By session, since some put their workers in groups of their own.
+        subprocess.run(["pkill", f"-{signal.SIGKILL}", "--session", str(process.pid)], check=False)
+        process.wait()
+
+
+_CLIENT = httpx.Client(timeout=PATIENCE, trust_env=False, headers={"Connection": "close"})
+
+
+def _answer(endpoint: Endpoint, image: bytes) -> dict:
+    kind, body = endpoint.request(image)
+    url = endpoint.url + endpoint.path.replace("%d", "0")
+    reply = _CLIENT.post(url, content=body, headers={"Content-Type": kind}).raise_for_status().json()
+    return reply[0] if isinstance(reply, list) else reply.get("predictions", [reply])[0]
+
+
+def _answers(endpoint: Endpoint, image: bytes) -> bool:
+    with suppress(httpx.HTTPError):
+        return bool(_answer(endpoint, image))
+    return False
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

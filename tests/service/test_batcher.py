@@ -1,0 +1,138 @@
+"""The batcher, with a decoder and an encoder that the test can hold up."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from acclimate import AcclimateError
+from acclimate.models.prediction import Detail
+from acclimate.service.batcher import Batcher
+from acclimate.service.budget import Budget, Lease
+from acclimate.service.metrics.server import Metrics
+from acclimate.service.uploads import Ask, Upload
+
+BAD, FATAL = -1, -2
+
+
+class Rig:
+    """An image is a number, and is its own feature."""
+
+    def __init__(self, bundle, threads, lanes, batch=8):
+        self.lanes, self.batch = lanes, batch
+        self.runs, self.running, self.most_at_once = [], [], 0
+        self.entered, self.go = threading.Event(), threading.Event()
+        self.go.set()
+        self.batcher = Batcher(self.decode, self, threads, Metrics(bundle.manifest))
+
+    def decode(self, image, name, room):
+        if image == BAD:
+            raise AcclimateError(name, "bad_image")
+        return image
+
+    def __call__(self, pixels, spread):
+        self.runs.append((pixels[:, 0].tolist(), spread))
+        self.running.append(None)
+        self.most_at_once = max(self.most_at_once, len(self.running))
+        self.entered.set()
+        assert self.go.wait(60)
+        self.running.pop()
+        if FATAL in pixels:
+            raise MemoryError
+        return pixels
+
+    def start(self, *images):
+        return self.batcher.start(Ask([Upload(np.float32([image])) for image in images], Detail(), Lease(Budget(1e12))))
+
+    def hold(self):
+        self.go.clear()
+        job = self.start(0)
+        assert self.entered.wait(60)
+        return job
+
+
+async def features(job):
+    return (await asyncio.wait_for(job.finished(), 60)).features[:, 0].tolist()
+
+
+@pytest.mark.parametrize(("threads", "lanes"), [(1, 1), (3, 3), (4, 1)])
+def test_each_request_gets_its_own_features_or_its_first_fault(bundle, threads, lanes):
+    rig = Rig(bundle, threads, lanes)
+
+    async def send(requests):
+        for images, job in [(images, rig.start(*images)) for images in requests]:
+            if BAD in images:
+                with pytest.raises(AcclimateError, match=f"^image {images.index(BAD)}$"):
+                    await features(job)
+            else:
+                assert await features(job) == images
+
+    sizes = st.sampled_from([1, 1, 2, 31, 32, 33, 64, 70])
+    faults = st.sets(st.integers(0, 200), max_size=2)
+
+    @given(st.lists(st.tuples(sizes, faults), min_size=1, max_size=12))
+    def check(shapes):
+        asyncio.run(send([[BAD if i in bad else 100 * r + i for i in range(n)] for r, (n, bad) in enumerate(shapes)]))
+
+    check()
+    assert max(len(images) for images, _ in rig.runs) <= rig.batch and rig.most_at_once <= lanes
+
+
+def test_a_lone_image_is_spread_and_a_crowd_is_not(bundle):
+    async def send():
+        await features(rig.start(1))
+        await features(rig.start(*range(20)))
+
+    rig = Rig(bundle, threads=2, lanes=2)
+    asyncio.run(send())
+    assert rig.runs[0] == ([1], True) and not any(spread for _, spread in rig.runs[1:])
+
+
+def test_what_arrives_during_a_run_makes_the_next_batch(bundle):
+    async def send():
+        jobs = [rig.hold(), *(rig.start(image) for image in range(1, 6))]
+        rig.go.set()
+        await asyncio.gather(*map(features, jobs))
+
+    rig = Rig(bundle, threads=1, lanes=1)
+    asyncio.run(send())
+    assert [images for images, _ in rig.runs] == [[0], [1, 2, 3, 4, 5]]
+
+
+def test_a_small_request_does_not_wait_for_all_of_a_large_one(bundle):
+    async def send():
+        rig.go.clear()
+        large = rig.start(*range(200))
+        assert rig.entered.wait(60)
+        small = rig.start(999)
+        rig.go.set()
+        await asyncio.gather(features(large), features(small))
+
+    rig = Rig(bundle, threads=1, lanes=1)
+    asyncio.run(send())
+    assert [image for images, _ in rig.runs for image in images].index(999) <= 64
+
+
+def test_a_failed_run_fails_its_requests_and_no_later_one(bundle):
+    async def send():
+        with pytest.raises(MemoryError):
+            await features(rig.start(FATAL, *range(40)))
+        assert await features(rig.start(7)) == [7]
+
+    rig = Rig(bundle, threads=2, lanes=2)
+    asyncio.run(send())
+
+
+def test_the_thread_that_encodes_an_image_goes_on_to_its_sequel(bundle):
+    async def send():
+        job = rig.hold()
+        sequel = job.then(threading.current_thread)
+        rig.go.set()
+        assert await sequel in rig.batcher.threads
+        assert job.then(threading.current_thread) is None
+
+    rig = Rig(bundle, threads=1, lanes=1)
+    asyncio.run(send())
