@@ -24,8 +24,9 @@ from .tables import points, print_table
 def effect(case: Case, data: Dataset) -> list[str]:
     bundle, [target] = case.bundle, case.targets
     rows = case.rows(target)
-    trained_on = data.images[(case.origins != case.domains.index(target)) & ~case.held_back]
-    graph = try_int8(bundle, bundle.encoder("cpu"), trained_on, data.take(case.held_back), case.z[case.held_back], 0)
+    trained_on = (case.origins != case.domains.index(target)) & ~case.held_back
+    sources = data.images[trained_on], case.z[trained_on], data.take(case.held_back), case.z[case.held_back]
+    graph = try_int8(bundle, bundle.encoder("cpu"), *sources, seed=0)
     quantised = replace(case, z=case.z.copy())
     quantised.z[rows] = features_of(data.images[rows], bundle.manifest.preprocessing, OnnxRuntime(graph), target)
 

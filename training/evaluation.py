@@ -49,6 +49,7 @@ class HeadResult(BaseModel):
 
 class Evaluation(BaseModel):
     results: list[Result]
+    precision: str
     heads: dict[str, list[HeadResult]]
     """How each frozen head does on each domain."""
 
@@ -91,7 +92,9 @@ def evaluate(
             _result(data.take(rows), frozen_right[rows], *answered, domain=domain, method=method, scenario=scenario)
         )
     return Evaluation(
-        results=results, heads={name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()}
+        results=results,
+        precision=runtime.precision,
+        heads={name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()},
     )
 
 

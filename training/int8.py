@@ -5,28 +5,30 @@ import numpy as np
 from ..models.arrays import Array
 from ..models.bundle import Bundle
 from ..models.encoder import Encoder
-from ..models.runtime import BATCH, OnnxRuntime
+from ..models.runtime import OnnxRuntime
 from .data import Dataset
 from .features import features_of, pixel_batches
 from .progress import say
-from .quantise import quantised_graph
+from .quantise import quantised_graph, rescaled
 from .scores import figures
 
+SAMPLE = 256  # images that set the features' scales; the first batch of them sets the ranges
 MAX_LOSS = 0.005  # of balanced accuracy
 MAX_SHIFT = 1.0  # `refit`'s gate is then a fifth open, and the alerts start at 5
 
 
 def try_int8(
-    bundle: Bundle, encoder: Encoder, training_images: Array, validation: Dataset, z_validation: Array, seed: int
+    bundle: Bundle, encoder: Encoder, images: Array, z: Array, validation: Dataset, z_validation: Array, seed: int
 ) -> bytes:
-    """Makes an INT8 graph, and has the bundle judge it. The encoder must be on the CPU."""
+    """Makes an INT8 graph from training images and their features, and adds it to the bundle if it passes."""
     say("Quantising the encoder")
     preprocessing = bundle.manifest.preprocessing
-    sample = np.random.default_rng(seed).permutation(training_images)[:BATCH]
-    graph = quantised_graph(encoder, next(pixel_batches(sample, preprocessing)))
-    z = features_of(validation.images, preprocessing, OnnxRuntime(graph), "Checking INT8")
+    sample = np.random.default_rng(seed).permutation(len(images))[:SAMPLE]
+    graph = quantised_graph(encoder.cpu(), next(pixel_batches(images[sample], preprocessing)))
+    graph = rescaled(graph, features_of(images[sample], preprocessing, OnnxRuntime(graph)), z[sample])
+    rough = features_of(validation.images, preprocessing, OnnxRuntime(graph), "Checking INT8")
     bundle.graphs.pop("int8", None)
-    if fault := int8_fault(bundle, z, z_validation, validation.labels):
+    if fault := int8_fault(bundle, rough, z_validation, validation.labels):
         say(f"INT8 {fault} on source validation, so this bundle serves in fp32")
     else:
         bundle.graphs["int8"] = graph

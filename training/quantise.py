@@ -5,6 +5,7 @@ import logging
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
@@ -45,6 +46,18 @@ def quantised_graph(encoder: Encoder, pixels: Array) -> bytes:
             return out.read_bytes()
     finally:
         logging.disable(logging.NOTSET)
+
+
+def rescaled(graph: bytes, z: Array, z_exact: Array) -> bytes:
+    """Rounding makes each feature a little too large or too small on average, which would look like a shift."""
+    found, wanted = (np.abs(features).mean(0) + 1e-6 for features in (z, z_exact))
+    model = onnx.load_from_string(graph)
+    [output] = model.graph.output
+    [last] = (node for node in model.graph.node if output.name in node.output)
+    last.output[0] = "unscaled_features"
+    model.graph.initializer.append(onnx.numpy_helper.from_array((wanted / found).clip(0.5, 2), "feature_scales"))
+    model.graph.node.append(onnx.helper.make_node("Mul", ["unscaled_features", "feature_scales"], [output.name]))
+    return model.SerializeToString()
 
 
 class _Calibration:

@@ -101,7 +101,7 @@ def _exported(
     elif (found := bundle.manifest.validation.balanced_accuracy) < 1.2 / len(data.train.classes):
         say(f"Warning: {found:.0%} on validation is near chance. Check the labels, the steps and the learning rate.")
     elif suits_int8(encoder):
-        try_int8(bundle, encoder.cpu(), data.train.images, data.validation, z_validation, settings.seed)
+        try_int8(bundle, encoder, data.train.images, z, data.validation, z_validation, settings.seed)
 
     # Only now, with everything chosen, are the other images encoded.
     def answers(part: Dataset, doing: str) -> Array:

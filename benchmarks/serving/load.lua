@@ -12,7 +12,9 @@ function init(args)
   path, streams, retry_prefix = args[3], tonumber(args[4]), args[6]
   wrk.headers["Content-Type"] = args[5]
   for i = 1, tonumber(args[2]) do
-    bodies[i] = assert(io.open(args[1] .. "/" .. i, "rb")):read("*a")
+    local file = assert(io.open(args[1] .. "/" .. i, "rb"))
+    bodies[i] = file:read("*a")
+    file:close()
   end
 end
 

@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import psutil
 import torch
 
 from acclimate.models.bundle import Bundle
@@ -29,7 +28,7 @@ PATIENCE = 120  # seconds
 @dataclass(frozen=True)
 class Running:
     endpoint: Endpoint
-    group: int
+    pid: int
     ready_seconds: float
 
     def answer(self, image: bytes) -> dict:
@@ -37,12 +36,7 @@ class Running:
 
     def megabytes(self) -> float:
         """Of all its processes, with the pages that they share counted once."""
-        kilobytes = 0
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):  # it has ended, or is another user's
-                if os.getsid(int(process.name)) == self.group:
-                    kilobytes += int(re.search(r"^Pss: +(\d+)", (process / "smaps_rollup").read_text(), re.M)[1])
-        return kilobytes * 1024 / 1e6
+        return sum(process.memory_full_info().pss for process in _family(self.pid)) / 1e6
 
 
 def prepare_peers(work: Path, bundle: Bundle) -> None:
@@ -100,7 +94,7 @@ def _running(
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACCLIMATE_")}
     with (work / "server.log").open("w") as log:
         start = time.perf_counter()
-        process = subprocess.Popen(command, env=inherited | variables, stdout=log, stderr=log, start_new_session=True)
+        process = subprocess.Popen(command, env=inherited | variables, stdout=log, stderr=log)
     try:
         while not _answers(endpoint, image):
             if process.poll() is not None or time.perf_counter() - start > PATIENCE:
@@ -108,9 +102,14 @@ def _running(
             time.sleep(0.05)
         yield Running(endpoint, process.pid, time.perf_counter() - start)
     finally:
-        # By session, since some put their workers in groups of their own.
-        subprocess.run(["pkill", f"-{signal.SIGKILL}", "--session", str(process.pid)], check=False)
+        for member in _family(process.pid) if process.poll() is None else ():
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
         process.wait()
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    return [first := psutil.Process(pid), *first.children(recursive=True)]
 
 
 _CLIENT = httpx.Client(timeout=PATIENCE, trust_env=False, headers={"Connection": "close"})

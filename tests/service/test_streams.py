@@ -2,12 +2,15 @@ import asyncio
 import io
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from acclimate import AcclimateError
 from acclimate.models.identity import Reach, StreamKey
 from acclimate.models.prediction import Detail
+from acclimate.models.stream import Stream
+from acclimate.models.stream_settings import StreamSettings
 from acclimate.service.engine import Engine
 from acclimate.service.settings import ServerSettings
 from acclimate.service.uploads import Ask, Upload
@@ -102,3 +105,18 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
             return [prediction.ref for prediction in found], (await reset).images
 
     assert asyncio.run(scenario()) == (["slow", "quick"], 1)
+
+
+def test_a_busy_stream_s_counts_are_exact_and_its_signs_close_behind(client, http, name, bundle, shifted, features):
+    stream, local = client.stream(name), Stream(bundle, StreamSettings())
+    stream.predict(shifted[:300])
+    local.predict(features[:300])
+    entropies, lags = [local.vitals().entropy], []
+    for i in range(300, 340):
+        http.post(f"/v1/streams/{name}/predict", content=shifted[i].read_bytes()).raise_for_status()
+        local.predict(features[i : i + 1])
+        entropies.append(local.vitals().entropy)
+        report = stream.describe()
+        assert (report.images, report.updates) == (i + 1, (i + 1) // 32)
+        lags.append(np.abs(np.array(entropies[::-1]) - report.entropy).argmin())
+    assert 0 < max(lags) <= 15

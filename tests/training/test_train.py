@@ -1,8 +1,10 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from scipy.linalg import null_space
 from sklearn.linear_model import LogisticRegression
 
 import acclimate
@@ -11,12 +13,16 @@ from acclimate.models.arrays import softmax
 from acclimate.models.bundle import Bundle
 from acclimate.models.files import images_under
 from acclimate.models.heads import Heads
+from acclimate.models.runtime import OnnxRuntime
+from acclimate.models.selection import Rule
 from acclimate.training.calibration import choose_rule
 from acclimate.training.evaluation import evaluate
 from acclimate.training.export import check_graph
+from acclimate.training.int8 import int8_fault
 from acclimate.training.listing import list_images
 from acclimate.training.probe import fit_linear
-from acclimate.training.quantise import round_with_feedback
+from acclimate.training.quantise import rescaled, round_with_feedback
+from acclimate.training.scores import figures
 from tests.helpers import new_encoder, shared
 
 QUICK = {"backbone": "conv4", "image_size": 8, "steps": 5, "batch_size": 8, "device": "cpu"}
@@ -105,3 +111,26 @@ def test_rounding_with_feedback_stays_on_the_grid_and_beats_plain_rounding():
     torch.testing.assert_close(rounded / step, (rounded / step).round(), atol=1e-3, rtol=0)
     torch.testing.assert_close(rounded.abs().amax(1), weight.abs().amax(1))
     assert (inputs @ (rounded - weight).T).norm() < 0.5 * (inputs @ ((weight / step).round() * step - weight).T).norm()
+
+
+def test_int8_is_refused_if_it_loses_accuracy_or_looks_like_a_shift(bundle, familiar):
+    z, labels = familiar
+    own = replace(bundle, manifest=bundle.manifest.model_copy())
+    own.manifest.validation = figures(bundle.judge(z).probabilities, labels)
+    assert int8_fault(own, z, z, labels) is None and own.manifest.int8_shift == 0
+    assert "lost" in int8_fault(own, np.roll(z, 1, axis=0), z, labels)  # the same mean, so no shift
+    assert own.manifest.int8_shift < 1e-3
+
+    # A move that no head can see changes no answer.
+    seen = np.vstack([*bundle.heads.weight, bundle.heads.centres, bundle.heads.domain_weight])
+    unseen = null_space(seen).sum(1).astype(np.float32)
+    own.manifest.rule = Rule(selection="pooled")
+    own.manifest.validation = figures(own.judge(z).probabilities, labels)
+    assert "shift" in int8_fault(own, z + unseen * z.std(), z, labels)
+
+
+def test_a_graph_is_rescaled_to_the_exact_features_sizes(bundle):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 12, 12, 3), np.uint8)
+    z = bundle.runtime("cpu")(pixels)
+    wanted = z * np.linspace(0.8, 1.2, z.shape[1], dtype=np.float32)
+    np.testing.assert_allclose(OnnxRuntime(rescaled(bundle.graphs["fp32"], z, wanted))(pixels), wanted, atol=1e-4)

@@ -31,7 +31,7 @@ class Classifier:
 
 def decoded(file: bytes | Path) -> np.ndarray:
     """To the same pixels as Acclimate's, by the same means, so a large JPEG is decoded at a reduced size."""
-    image = Image.open(io.BytesIO(file) if isinstance(file, bytes) else file)
+    image = Image.open(file if isinstance(file, Path) else io.BytesIO(file))
     image.draft("RGB", (MODEL.least_side, MODEL.least_side))
     return np.asarray(image.convert("RGB").resize(MODEL.size, Image.Resampling.BILINEAR))
 

@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+from benchmarks import gpu
+from benchmarks.serving.load import steady_rate
+
+
+@pytest.mark.parametrize("batch", [1, 16])
+def test_a_rate_does_not_depend_on_the_start_or_on_batches(batch):
+    answered = 3 + np.arange(650) // batch * batch / 80
+    assert steady_rate(answered.tolist()) == pytest.approx(80, rel=0.002)
+
+
+@pytest.mark.release
+def test_the_gpu_benchmark_runs_on_a_cpu(tmp_path):
+    errors = gpu.measure(tmp_path, "cpu", size=32, seconds=1)
+    assert len(errors) == len(gpu.SETUPS) and errors[0] < 1e-4 < min(errors[1:]) and max(errors[:-1]) < gpu.TOLERANCE
