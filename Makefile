@@ -31,5 +31,4 @@ test-release: install
 
 # It installs nothing, so that it runs with no network: `make install` comes first.
 bench-gpu:
-	$(BIN)/python -m benchmarks.gpu
-	$(BIN)/pytest -m cuda
+	$(BIN)/pytest -m cuda; tested=$$?; $(BIN)/python -m benchmarks.gpu && exit $$tested

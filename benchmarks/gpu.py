@@ -10,8 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import timm
@@ -26,15 +28,15 @@ from acclimate.models.bundle import Bundle
 from acclimate.models.cuda import CudaRuntime
 from acclimate.models.device_jpeg import DeviceDecoder
 from acclimate.models.files import images_under
-from acclimate.models.runtime import BATCH, choose_device
+from acclimate.models.runtime import BATCH, Speedup, choose_device
 
 from .serving.load import Endpoint, Load, over_websockets
 from .tables import print_table
 
 TARGET = 2
-TOLERANCE = 0.03  # of the features' length: a third of what INT8 changes
-ALL = ("channels-last", "pinned", "graphs", "jpeg")
-SETUPS = [("fp32", ()), *(("fp16", ALL[:count]) for count in range(len(ALL) + 1))]
+TOLERANCE = 0.25  # of the distance from an image's features to the nearest other image's
+ALL = get_args(Speedup)
+SETUPS = [("fp32", ()), ("fp32", ALL), *(("fp16", ALL[:count]) for count in range(len(ALL) + 1))]
 _NEED_CUDA = {"pinned", "graphs"}
 
 
@@ -74,6 +76,16 @@ def rate(run: Callable[[], Array], seconds: float) -> float:
     return images / taken
 
 
+def encoded(decode: Callable[[bytes], Array], runtime: CudaRuntime, jpeg: bytes) -> Array:
+    return runtime(decode(jpeg)[None])
+
+
+def error(z: Array, expected: Array) -> float:
+    """Random weights give all images nearly the same features, so their length is no yardstick."""
+    to_nearest = np.sort(np.linalg.norm(expected[:, None] - expected, axis=2))[:, 1]
+    return float((np.linalg.norm(z - expected, axis=1) / to_nearest).max())
+
+
 def measure(folder: Path, device: str, size: int = 224, seconds: int = 5) -> list[float]:
     """Prints the tables, and returns how far each setup's features are from the CPU's."""
     path, jpegs = made_up(folder, size)
@@ -88,27 +100,30 @@ def measure(folder: Path, device: str, size: int = 224, seconds: int = 5) -> lis
         with tempfile.TemporaryDirectory() as scratch, running_server(path, Path(scratch, "db"), *options) as (url, _):
             return over_websockets(Endpoint(url, "/v1/streams/%d/predict"), jpegs, Load(64, 2 * seconds))["rate"]
 
-    rows, errors = [["Eager fp32", "", *(f"{found:,.0f}" for found in eager_rates)]], []
+    rows, errors = [["Eager fp32", "", *(f"{found:,.0f}" for found in eager_rates), ""]], []
     for precision, speedups in SETUPS:
         own = [name for name in speedups if device == "cuda" or name not in _NEED_CUDA]
         runtime = CudaRuntime(bundle.encoder(device), precision, own)
         decoder = DeviceDecoder(bundle.manifest.preprocessing, device) if "jpeg" in own else decode
-        z = runtime(np.array([decoder(jpeg) for jpeg in jpegs]))
-        errors.append(float((np.linalg.norm(z - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()))
+        with ThreadPoolExecutor(8) as threads:  # one decodes while another encodes, as in a server
+            z = np.concatenate(list(threads.map(partial(encoded, decoder, runtime), jpegs)))
+        errors.append(max(error(z, expected), error(runtime(pixels), expected)))
         rates = [rate(partial(runtime, pixels[:count]), seconds) for count in (1, BATCH)]
         options = ["--precision", precision, *(f"--cuda-speedup={name}" for name in own)] * (device == "cuda")
         rates.append(served("--device", device, *options))
         ratios = [f"{found:,.0f} ({found / base:.2f})" for found, base in zip(rates, eager_rates, strict=True)]
-        rows.append([", ".join([precision, *own]), f"{errors[-1]:.2%}", *ratios])
+        rows.append([", ".join([precision, *own]), f"{errors[-1]:.1%}", *ratios])
+        rows[-1].append("met" if rates[1] >= TARGET * eager_rates[1] else "missed")
     name = torch.cuda.get_device_name() if device == "cuda" else "A rehearsal on the CPU"
     print_table(
-        f"{name}: images a second (and the ratio to eager fp32, whose target is {TARGET})",
+        f"{name}: images a second (and the ratio to eager fp32)",
         [
             "",
             "Off the CPU by",
             "Encoder, 1 image",
             f"Encoder, {BATCH}",
             "From JPEGs: a loop, or 64 clients of a server",
+            f"Target: {TARGET} at {BATCH} images",
         ],
         rows,
     )
@@ -122,7 +137,7 @@ def main() -> None:
     if device == "cuda" and choose_device("auto") != "cuda":
         sys.exit("There is no CUDA device here. --device cpu rehearses the rest.")
     with tempfile.TemporaryDirectory() as scratch:
-        if not all(error <= TOLERANCE for error in measure(Path(scratch), device)):
+        if not all(found <= TOLERANCE for found in measure(Path(scratch), device)):
             sys.exit(f"Some features are over {TOLERANCE:.0%} off the CPU's. Do not use those setups.")
 
 

@@ -186,7 +186,7 @@ def serve(
     precision: Precision = "auto",
     threads: Annotated[int | None, Option(help="Cores to compute on. Default: all that it may use.")] = None,
     cuda_speedup: Annotated[
-        list[str] | None, Option(help="channels-last, pinned, graphs or jpeg. Untried on a GPU, so off by default.")
+        list[str] | None, Option(help="channels-last, pinned, graphs or jpeg; repeat it for more. Untried on a GPU.")
     ] = None,
     store: Annotated[
         str | None, Option(metavar="URL|none", help="SQLite or PostgreSQL. Default: sqlite:///acclimate.db.")

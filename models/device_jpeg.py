@@ -1,6 +1,7 @@
 """Decodes and resizes plain JPEGs on a GPU. Its pixels are close to the bundle's own, and not the same."""
 
 import io
+import threading
 from contextlib import nullcontext, suppress
 
 import torch
@@ -17,6 +18,10 @@ _END_OF_IMAGE = b"\xff\xd9"
 class DeviceDecoder:
     def __init__(self, preprocessing: Preprocessing, device: str) -> None:
         self._preprocessing, self._device = preprocessing, device
+        # nvJPEG writes outside the order of torch's streams, so it must get no memory that other work still uses.
+        self._stream, self._one_at_a_time = torch.Stream(device), threading.Lock()
+        Image.new("RGB", (16, 16)).save(trial := io.BytesIO(), "JPEG")
+        self._resized(trial.getvalue())  # a build that cannot decode fails now, and not silently at each image
 
     def __call__(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
         """As `Preprocessing.pixels`, which takes every other image, and words every fault."""
@@ -27,11 +32,12 @@ class DeviceDecoder:
 
     def _resized(self, jpeg: bytes) -> Array:
         wanted = self._preprocessing
-        image = decode_jpeg(torch.frombuffer(bytearray(jpeg), dtype=torch.uint8), ImageReadMode.RGB, self._device)
-        small = torch.nn.functional.interpolate(
-            image[None].float(), (wanted.height, wanted.width), mode=wanted.interpolation, antialias=True
-        )
-        return small[0].round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+        with self._one_at_a_time, self._stream:
+            image = decode_jpeg(torch.frombuffer(bytearray(jpeg), dtype=torch.uint8), ImageReadMode.RGB, self._device)
+            small = torch.nn.functional.interpolate(
+                image[None].float(), (wanted.height, wanted.width), mode=wanted.interpolation, antialias=True
+            )
+            return small[0].round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
 
 
 def plain_pixels(data: bytes) -> int:

@@ -74,7 +74,8 @@ class Batcher:
         try:
             pixels = None if given_up else job.ask.uploads[i].pixels(self._decode, i, job.ask.lease)
         except Exception as error:
-            pixels, job.failures[i] = None, error
+            pixels = None
+            job.fail(i, error)
         with self._changed:
             job.pixels[i] = pixels
             if len(job.pixels) < job.size:
@@ -110,7 +111,7 @@ class Batcher:
         except Exception as error:
             features = [None] * len(batch)
             for job, i in batch:
-                job.failures[i] = error
+                job.fail(i, error)
         with self._changed:
             self._free_lanes += 1
             self._changed.notify(bool(self._decoded))  # this thread has the streams' work to do first

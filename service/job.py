@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..models.errors import AcclimateError
 from .uploads import Ask, Encoded
 
 T = TypeVar("T")
@@ -31,9 +32,12 @@ class Job:
         self._sequel: tuple[Callable[[], Any], asyncio.Future[Any]] | None = None
         self._lock = threading.Lock()
 
+    def fail(self, image: int, error: Exception) -> None:
+        self.failures[image] = _detached(error)
+
     def result(self) -> Encoded:
         if self.failures:
-            raise self.failures[min(self.failures)]
+            raise _detached(self.failures[min(self.failures)])
         order = range(self.size)
         return Encoded(self.ask, [self.pixels[i] for i in order], np.array([self.features[i] for i in order]))
 
@@ -60,7 +64,12 @@ class Job:
         try:
             return partial(_unless_cancelled, done, done.set_result, work())
         except Exception as error:
-            return partial(_unless_cancelled, done, done.set_exception, error)
+            return partial(_unless_cancelled, done, done.set_exception, _detached(error))
+
+
+def _detached(error: Exception) -> Exception:
+    """A refusal, without the traceback that would keep its request in memory until the next full collection."""
+    return AcclimateError(str(error), error.code) if isinstance(error, AcclimateError) else error
 
 
 def _unless_cancelled(future: asyncio.Future[Any], settle: Callable[[Any], None], outcome: object) -> None:

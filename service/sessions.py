@@ -23,6 +23,7 @@ from .store import expiry, streams
 from .store.writer import Store, committed
 
 T = TypeVar("T")
+FEW = 8  # images that an encoder's thread may go on to answer, while the rest of its batch waits
 
 
 class Sessions:
@@ -56,7 +57,7 @@ class Sessions:
         With that comes the commit to wait for, if it must be `durable` or the store is slow.
         A stream that does not exist is made with the settings `create`, or else refused.
         """
-        if after and (key not in self._held or key in self.private_encoders.holders):
+        if after and (key not in self._held or key in self.private_encoders.holders or after.size > FEW):
             await after.finished()  # a bad image makes no stream
         self._store.check()
         session = await self._session(key, create)

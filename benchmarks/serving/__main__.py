@@ -28,17 +28,18 @@ from .limit import bare_loop
 from .load import STREAMS, Load, over_http, over_websockets, some_jpegs, twelve_megapixels
 from .report import LIMIT, OURS, OURS_FROZEN, hardware, publish
 
-WARM_UP, BUSIEST = Load(32, 2), Load(64, 8)
+WARM_UP, BUSIEST, TRIAL = Load(32, 2), Load(64, 8), Load(64, 5)
 LOADS = [BUSIEST, Load(8, 4), Load(1, 3)]
 LARGE = [Load(8, 5, "large"), Load(1, 3, "large")]
-OURS_ALONE = [Load(64, 5, kind) for kind in ("websocket", "retry keys")]
-OURS_ALONE += [Load(8, 3, "websocket"), Load(1, 3, "websocket"), Load(1, 3, "retry keys")]
+OURS_ALONE = [Load(clients, 3, kind) for kind in ("websocket", "retry keys") for clients in (64, 8, 1)]
 SCRAPE_SECONDS = 5
+FOR_ONE_CLIENT = {"workers": 1, "threads": cores(), "batch": 32}
 PEER_SETUPS = [
+    {"workers": cores(), "threads": 1, "batch": 2},
     {"workers": cores(), "threads": 1, "batch": 4},
     {"workers": cores(), "threads": 1, "batch": 16},
     {"workers": cores() + 1, "threads": 1, "batch": 8},
-    {"workers": 1, "threads": cores(), "batch": 32},
+    FOR_ONE_CLIENT,
 ]
 LOOP_SETUPS = [{"loops": cores(), "batch": batch} for batch in (1, 4, 8)] + [{"loops": 1, "batch": 32}]
 
@@ -63,11 +64,11 @@ class Benchmark:
     def best_setup(self, name: str, engine: str) -> dict[str, int]:
         def rate(setup: dict[str, int]) -> float:
             if name == LIMIT:
-                found = self._loop(engine, self.small, BUSIEST.seconds, setup)
+                found = self._loop(engine, self.small, TRIAL.seconds, setup)
             else:
                 with self._peer(name, engine, setup) as server:
                     self._under(server, WARM_UP)
-                    found = self._under(server, BUSIEST)
+                    found = self._under(server, TRIAL)
             print(f"Trying {name}, {engine}, {setup}: {found['rate']:.1f}", file=sys.stderr)
             return found["rate"]
 
@@ -86,12 +87,17 @@ class Benchmark:
                     self._loop(engine, images, load.seconds, setup if load.clients > 1 else {"loops": 1, "batch": 1}),
                 )
             return
+        apart = [load for load in loads if setup and load.clients == 1]
         with self._peer(name, engine, setup) if setup else self._ours(name, engine) as server:
             self._under(server, WARM_UP)
-            for load in loads:
+            for load in (load for load in loads if load not in apart):
                 note(load, self._under(server, load))
-                if load == LOADS[-1]:
+                if load == LOADS[1]:
                     note(None, {"ready": server.ready_seconds, "megabytes": server.megabytes()})
+        if apart:  # a peer cannot change how it uses the cores while it runs
+            with self._peer(name, engine, FOR_ONE_CLIENT) as server:
+                for load in apart:
+                    note(load, self._under(server, load))
 
     def note(self, name: str, engine: str, load: Load | None, found: dict[str, float]) -> None:
         self.rows.append({"server": name, "engine": engine} | (vars(load) if load else {}) | found)
@@ -153,15 +159,15 @@ def main() -> None:
     order += [(name, engine) for engine in ("int8", "torch", "fp32") for name in reversed(servers.PEERS)]
     order += [(OURS, "fp32"), (LIMIT, "fp32")]
     setups = {one: None if one[0] in (OURS, OURS_FROZEN) else benchmark.best_setup(*one) for one in order}
+    chosen = [{"server": name, "engine": engine, "setup": setup} for (name, engine), setup in setups.items()]
+    results = {"hardware": hardware(), "servers": chosen, "rows": benchmark.rows}
     for _ in range(arguments.rounds):
         for one in order:
             benchmark.measure(*one, setups[one])
         with servers.acclimate(work, arguments.demo_bundle, None, "auto", benchmark.small[0]) as server:
             benchmark.note(OURS, "demo", None, {"ready": server.ready_seconds})
+        (work / "results.json").write_text(json.dumps(results))
         order.reverse()
-
-    chosen = [{"server": name, "engine": engine, "setup": setup} for (name, engine), setup in setups.items()]
-    (work / "results.json").write_text(json.dumps({"hardware": hardware(), "servers": chosen, "rows": benchmark.rows}))
     publish(work)
 
 

@@ -50,6 +50,7 @@ def prepare_peers(work: Path, bundle: Bundle) -> None:
             subprocess.run([work / name / "bin/pip", "install", "--quiet", requirement], check=True)
             done.touch()
     files, pixels = work / "model", bundle.manifest.preprocessing
+    assert (pixels.resize, pixels.interpolation) == ("stretch", "bilinear"), "The peers resize in no other way"
     files.mkdir(exist_ok=True)
     for precision, graph in bundle.graphs.items():
         (files / f"{precision}.onnx").write_bytes(graph)

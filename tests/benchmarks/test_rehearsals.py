@@ -14,4 +14,9 @@ def test_a_rate_does_not_depend_on_the_start_or_on_batches(batch):
 @pytest.mark.release
 def test_the_gpu_benchmark_runs_on_a_cpu(tmp_path):
     errors = gpu.measure(tmp_path, "cpu", size=32, seconds=1)
-    assert len(errors) == len(gpu.SETUPS) and errors[0] < 1e-4 < min(errors[1:]) and max(errors[:-1]) < gpu.TOLERANCE
+    assert len(errors) == len(gpu.SETUPS) and errors[0] < 1e-4 < min(errors[1:]) and max(errors) < gpu.TOLERANCE
+
+
+def test_another_images_features_do_not_pass_for_the_right_ones():
+    z = 100 + np.random.default_rng(0).normal(size=(32, 64))
+    assert gpu.error(z + 0.01, z) < gpu.TOLERANCE < 1 <= gpu.error(z[[1, 0, *range(2, 32)]], z)

@@ -26,8 +26,8 @@ def assert_close(features, expected, tolerance):
     assert (np.linalg.norm(features - expected, axis=1) <= tolerance * np.linalg.norm(expected, axis=1)).all()
 
 
-def jpeg(mode="RGB", orientation=1):
-    blobs = Image.fromarray(PIXELS[0, :3, :4]).resize((96, 64), Image.Resampling.BICUBIC).convert(mode)
+def jpeg(mode="RGB", orientation=1, number=0):
+    blobs = Image.fromarray(PIXELS[number, :3, :4]).resize((96, 64), Image.Resampling.BICUBIC).convert(mode)
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     blobs.save(file := io.BytesIO(), "JPEG", exif=exif)
@@ -119,6 +119,7 @@ def test_retraining_on_cuda_follows_the_cpu(bundle_path, model, shifted):
 @pytest.mark.cuda
 def test_a_server_with_every_speedup_answers_as_the_cpu_does(serve, model, shifted):
     speedups = [f"--cuda-speedup={name}" for name in ("channels-last", "pinned", "graphs", "jpeg")]
-    images = [*shifted[:40], jpeg()]
-    with serve("--device", "cuda", "--precision", "fp16", *speedups) as client:
-        np.testing.assert_allclose(table(client.predict(images)), table(model.predict(images)), atol=0.05)
+    images = [*shifted[:40], *(jpeg(number=number) for number in range(70))]
+    with serve("--device", "cuda", "--precision", "fp16", *speedups) as client, ThreadPoolExecutor(8) as threads:
+        answers = [answer for [answer] in threads.map(client.predict, images)]
+    np.testing.assert_allclose(table(answers), table(model.predict(images)), atol=0.05)

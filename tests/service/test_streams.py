@@ -1,13 +1,16 @@
 import asyncio
+import gc
 import io
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from acclimate import AcclimateError
-from acclimate.models.identity import Reach, StreamKey
+from acclimate.models.identity import UNNAMED, Reach, StreamKey
 from acclimate.models.prediction import Detail
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
@@ -105,6 +108,29 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
             return [prediction.ref for prediction in found], (await reset).images
 
     assert asyncio.run(scenario()) == (["slow", "quick"], 1)
+
+
+@pytest.mark.parametrize("stream", [UNNAMED, "new", "known"])
+def test_a_refused_request_leaves_memory_without_a_collection(bundle_path, shifted, stream):
+    async def scenario():
+        async with Engine(ServerSettings(bundle=bundle_path, store="none", threads=1)) as engine:
+
+            async def send(name, data):
+                ask = Ask([Upload(data)], Detail(), engine.lease())
+                with suppress(AcclimateError):
+                    await engine.predict(StreamKey("local", name), ask)
+                return weakref.ref(ask)
+
+            await send("known", good := shifted[0].read_bytes())
+            refused = [await send(stream, b"no image") for _ in range(20)]
+            await send("known", good)
+            return sum(ask() is not None for ask in refused)
+
+    gc.disable()
+    try:
+        assert asyncio.run(scenario()) == 0
+    finally:
+        gc.enable()
 
 
 def test_a_busy_stream_s_counts_are_exact_and_its_signs_close_behind(client, http, name, bundle, shifted, features):
