@@ -9,11 +9,12 @@ import numpy as np
 
 from ..models.images import Decode
 from ..models.runtime import BATCH, Runtime, rounded
-from .job import Delivery, Job
+from .job import Job, Outbox
 from .metrics.server import Metrics
 from .uploads import Ask
 
 _Image = tuple[Job, int]
+HOLD_SECONDS = 0.03  # of decoding, after which the last batch's answers go out anyway
 
 
 class Batcher:
@@ -50,22 +51,29 @@ class Batcher:
             thread.join()
 
     def _work(self) -> None:
+        # The loop's work would fight this thread's decoding for the GIL, so it is woken as the next run starts.
+        outbox = Outbox()
         while True:
             with self._changed:
+                if not self._undecoded or self._closed:
+                    outbox.send()
                 self._changed.wait_for(lambda: self._undecoded or (self._decoded and self._free_lanes) or self._closed)
                 if self._closed:
                     return
                 # Even with a batch ready it decodes one, or new requests would wait for all of a large one.
                 batch_is_ready = self._free_lanes and len(self._decoded) >= self._runtime.batch
                 turns = 1 if batch_is_ready else self._share(len(self._undecoded), len(self.threads))
+            until = time.perf_counter() + HOLD_SECONDS
             for _ in range(turns):
-                self._decode_next()
-            self._encode_next()
+                self._decode_next(outbox)
+                if time.perf_counter() > until:
+                    outbox.send()
+            self._encode_next(outbox)
 
     def _share(self, images: int, takers: int) -> int:
         return min(self._runtime.batch, math.ceil(images / takers))
 
-    def _decode_next(self) -> None:
+    def _decode_next(self, outbox: Outbox) -> None:
         with self._changed:
             if not self._undecoded:  # another thread was quicker
                 return
@@ -83,7 +91,7 @@ class Batcher:
             job.decoded = time.perf_counter()
             if not job.failures:  # one bad image refuses the rest, before any is encoded
                 return self._queue(job, 0)
-        self._end([job])
+        self._end([job], outbox)
 
     def _queue(self, job: Job, start: int) -> None:
         """A part at a time, so that other requests need not wait for all of a large one."""
@@ -91,10 +99,10 @@ class Batcher:
         self._decoded.extend(part)
         self._changed.notify(max(0, len(part) - 1))
 
-    def _encode_next(self) -> None:
+    def _encode_next(self, outbox: Outbox) -> None:
         with self._changed:
             if not (self._decoded and self._free_lanes):
-                return
+                return outbox.send()
             share = self._share(len(self._decoded) + len(self._undecoded), self._runtime.lanes)
             batch = [self._decoded.popleft() for _ in range(min(share, len(self._decoded)))]
             self._free_lanes -= 1
@@ -107,7 +115,9 @@ class Batcher:
             spread = 2 * self._unfinished <= self._runtime.lanes
         self._metrics.batch_size.observe(len(batch))
         try:
-            features = list(rounded(self._runtime(np.array([job.pixels[i] for job, i in batch]), spread)))
+            pixels = np.array([job.pixels[i] for job, i in batch])
+            outbox.send()
+            features = list(rounded(self._runtime(pixels, spread)))
         except Exception as error:
             features = [None] * len(batch)
             for job, i in batch:
@@ -118,18 +128,10 @@ class Batcher:
             for (job, i), own in zip(batch, features, strict=True):
                 job.features[i] = own
             whole = list(dict.fromkeys(job for job, _ in batch if len(job.features) == job.size))
-        self._end(whole)
+        self._end(whole, outbox)
 
-    def _end(self, jobs: list[Job]) -> None:
-        """The loop is woken once for them all."""
-        if not jobs:
-            return
-        deliveries = [job.end() for job in jobs]
+    def _end(self, jobs: list[Job], outbox: Outbox) -> None:
+        for job in jobs:
+            outbox.add(job.loop, job.end())
         with self._changed:
             self._unfinished -= sum(job.size for job in jobs)
-        jobs[0].loop.call_soon_threadsafe(_deliver, deliveries)
-
-
-def _deliver(deliveries: list[Delivery]) -> None:
-    for deliver in deliveries:
-        deliver()

@@ -67,6 +67,26 @@ class Job:
             return partial(_unless_cancelled, done, done.set_exception, _detached(error))
 
 
+class Outbox:
+    """One thread's deliveries, for which the event loop is woken once."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[asyncio.AbstractEventLoop, list[Delivery]] = {}
+
+    def add(self, loop: asyncio.AbstractEventLoop, delivery: Delivery) -> None:
+        self._waiting.setdefault(loop, []).append(delivery)
+
+    def send(self) -> None:
+        while self._waiting:
+            loop, deliveries = self._waiting.popitem()
+            loop.call_soon_threadsafe(_deliver, deliveries)
+
+
+def _deliver(deliveries: list[Delivery]) -> None:
+    for deliver in deliveries:
+        deliver()
+
+
 def _detached(error: Exception) -> Exception:
     """A refusal, without the traceback that would keep its request in memory until the next full collection."""
     return AcclimateError(str(error), error.code) if isinstance(error, AcclimateError) else error

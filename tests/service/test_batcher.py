@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -10,12 +11,12 @@ from hypothesis import strategies as st
 
 from acclimate import AcclimateError
 from acclimate.models.prediction import Detail
-from acclimate.service.batcher import Batcher
+from acclimate.service.batcher import HOLD_SECONDS, Batcher
 from acclimate.service.budget import Budget, Lease
 from acclimate.service.metrics.server import Metrics
 from acclimate.service.uploads import Ask, Upload
 
-BAD, FATAL = -1, -2
+BAD, FATAL, SLOW, STUCK = -1, -2, -3, -4
 
 
 class Rig:
@@ -24,11 +25,15 @@ class Rig:
     def __init__(self, bundle, threads, lanes, batch=8):
         self.lanes, self.batch = lanes, batch
         self.runs, self.running, self.most_at_once = [], [], 0
-        self.entered, self.go = threading.Event(), threading.Event()
+        self.entered, self.go, self.freed = threading.Event(), threading.Event(), threading.Event()
         self.go.set()
         self.batcher = Batcher(self.decode, self, threads, Metrics(bundle.manifest))
 
     def decode(self, image, name, room):
+        if image == SLOW:
+            time.sleep(2 * HOLD_SECONDS)
+        if image == STUCK:
+            assert self.freed.wait(60)
         if image == BAD:
             raise AcclimateError(name, "bad_image")
         return image
@@ -114,6 +119,19 @@ def test_a_small_request_does_not_wait_for_all_of_a_large_one(bundle):
     rig = Rig(bundle, threads=1, lanes=1)
     asyncio.run(send())
     assert [image for images, _ in rig.runs for image in images].index(999) <= 64
+
+
+def test_an_answer_does_not_wait_for_a_batch_of_slow_images_to_be_decoded(bundle):
+    async def send():
+        first = rig.hold()
+        answered, later = first.then(lambda: "answered"), rig.start(SLOW, STUCK)
+        rig.go.set()
+        assert await asyncio.wait_for(answered, 30) == "answered"
+        rig.freed.set()
+        assert await features(later) == [SLOW, STUCK]
+
+    rig = Rig(bundle, threads=1, lanes=1)
+    asyncio.run(send())
 
 
 def test_a_failed_run_fails_its_requests_and_no_later_one(bundle):
