@@ -80,7 +80,7 @@ def test_cdann_weighs_classes_alike_and_reverses_the_encoder_s_gradient(outputs)
 def small_network(name="vrex", heads=None):
     torch.manual_seed(0)
     layers = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    encoder = Encoder(layers, new_encoder().preprocessing)
+    encoder = Encoder(layers, new_encoder().preprocessing.model_copy(update={"height": 2, "width": 2}))
     heads = heads or Linear(torch.randn(3, 2, 4).numpy(), np.zeros((3, 2), np.float32))
     adapters = Adapters(encoder, "residual", "matrix", "random", stem=True)
     return Network(encoder, adapters, heads, np.zeros((2, 2), np.float32), objective(name))
