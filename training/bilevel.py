@@ -15,7 +15,12 @@ from .objectives import WARMING_UP
 from .parallel import average
 from .settings import TrainingSettings
 
-WARM_UP = 0.1  # of the steps, for a penalty
+WARM_UP = 0.5  # of the steps: a heavy penalty can only choose among features that are there already
+
+
+def warm_up_steps(settings: TrainingSettings) -> int:
+    """Before the penalty takes its full weight. The last step always has it."""
+    return int(WARM_UP * settings.steps) if settings.objective in WARMING_UP else 0
 
 
 class Learner:
@@ -32,13 +37,14 @@ class Learner:
         """Steps count from 0. The first batch is the inner step's, and each of the rest an outer step's."""
         network, settings = self._network, self._settings
         factor = _rate_factor(step / settings.steps)
-        for optimiser, rate in zip(self.optimisers, (self._rate, settings.adapter_rate), strict=False):
-            optimiser.param_groups[0]["lr"] = rate * factor
-        if settings.objective in WARMING_UP:
-            warm_from = math.ceil(WARM_UP * settings.steps)
+        rate = self._rate * factor
+        if warm_from := warm_up_steps(settings):
             network.objective.warm = step >= warm_from
+            rate *= WARMING_UP[network.objective.name] if network.objective.warm else 1
             if step == warm_from:  # Adam's moments belong to a much smaller loss
                 self.optimisers[0].state.clear()
+        for optimiser, own in zip(self.optimisers, (rate, settings.adapter_rate * factor), strict=False):
+            optimiser.param_groups[0]["lr"] = own
 
         outputs = network(batches[0])
         joint = settings.bilevel == "joint"
@@ -46,7 +52,7 @@ class Learner:
         network.objective.remember(outputs)
         for outer in batches[1:]:
             if settings.bilevel == "second-order":
-                loss = risk_after_virtual_step(network, batches[0], outer, self._rate * factor)
+                loss = risk_after_virtual_step(network, batches[0], outer, rate)
             else:
                 loss = network(outer).risks().mean()
             self._descend(loss, self.optimisers[1:], step)

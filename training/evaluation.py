@@ -87,7 +87,7 @@ def evaluate(
     results = []
     for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
         rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
-        answered = _replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
+        answered = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
         results.append(
             _result(data.take(rows), frozen_right[rows], *answered, domain=domain, method=method, scenario=scenario)
         )
@@ -98,7 +98,7 @@ def evaluate(
     )
 
 
-def _replay(
+def replay(
     bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings
 ) -> tuple[Array, float | None]:
     """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""

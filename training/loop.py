@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import torch
 from torch.utils.data import DataLoader
 
 from ..models.adapters import Adapters
-from ..models.arrays import softmax
+from ..models.arrays import Array, softmax
 from ..models.encoder import Encoder
 from ..models.errors import AcclimateError
 from ..models.runtime import TorchRuntime, cores
 from .balance import Balance
 from .batches import Batches
-from .bilevel import Learner, diverged
+from .bilevel import Learner, diverged, warm_up_steps
 from .checkpoints import Checkpoint
 from .data import Dataset
 from .features import features_of
@@ -33,9 +34,18 @@ VALIDATIONS = 5
 SAVE_SECONDS = 60
 PROBE_IMAGES = 1800
 
+Watch = Callable[[int, Encoder, Linear, tuple[float, float]], None]
+"""Is shown each validation: its step, the model and its merit."""
+
 
 def fine_tune(
-    encoder: Encoder, data: Division, balance: Balance, settings: TrainingSettings, checkpoint: Checkpoint, resume: bool
+    encoder: Encoder,
+    data: Division,
+    balance: Balance,
+    settings: TrainingSettings,
+    checkpoint: Checkpoint,
+    resume: bool,
+    watch: Watch = lambda *_: None,
 ) -> tuple[Encoder, Linear]:
     """The encoder, with any adapters folded in, and the heads, as they were when best on source validation."""
     _check(settings, balance)
@@ -57,7 +67,8 @@ def fine_tune(
     workers = min(8, cores() // processes() - 1) if device.type == "cuda" else 0
     source = Batches(data.train, balance, encoder.preprocessing, settings)
     batches = DataLoader(source, batch_size=None, sampler=steps, num_workers=max(0, workers))
-    validations = {math.ceil(settings.steps * k / VALIDATIONS) for k in range(1, VALIDATIONS + 1)}
+    warm = warm_up_steps(settings)  # a model that has not felt its penalty would always win on the sources
+    validations = {warm + math.ceil((settings.steps - warm) * k / VALIDATIONS) for k in range(1, VALIDATIONS + 1)}
     last_save = time.monotonic()
     # The encoder stays in eval mode, which freezes batch-norm statistics: batches mix domains.
     for step, drawn in enumerate(track(batches, len(steps), "Training"), start=done + 1):
@@ -67,7 +78,10 @@ def fine_tune(
         if not all(weight.isfinite().all() for weight in network.parameters()):
             raise diverged(step)
         if step in validations:
-            found = _validate(network, data.validation)
+            folded, heads = plain(encoder, network.adapters), network.heads()
+            z = features_of(data.validation.images, encoder.preprocessing, TorchRuntime(folded))
+            found = merit(mean_opinion(heads, z), data.validation.labels)
+            watch(step, folded, heads, found)
             say(f"Step {step}: balanced accuracy {found[0]:.1%} on source validation")
             if found > best["merit"]:
                 best = {"merit": found, "network": copy.deepcopy(network.state_dict())}
@@ -114,13 +128,10 @@ def _network(encoder: Encoder, train: Dataset, balance: Balance, settings: Train
     return network
 
 
-def _validate(network: Network, validation: Dataset) -> tuple[float, float]:
-    """The merit of the heads' plain average: the selection is chosen later."""
-    encoder = plain(network.encoder, network.adapters)
-    z = features_of(validation.images, encoder.preprocessing, TorchRuntime(encoder))
-    heads = network.heads()
+def mean_opinion(heads: Linear, z: Array) -> Array:
+    """The heads' plain average judges a checkpoint, since the selection is chosen later."""
     total = sum(softmax(Linear(*head)(z)) for head in zip(heads.weight, heads.bias, strict=True))
-    return merit(np.asarray(total) / len(heads.weight), validation.labels)
+    return np.asarray(total) / len(heads.weight)
 
 
 def _has_bf16(device: torch.device) -> bool:

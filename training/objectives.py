@@ -12,7 +12,9 @@ from torch.nn.functional import cross_entropy, one_hot
 WEIGHTS = {
     "erm": 0, "coral": 1, "mmd": 1, "groupdro": 0.01, "vrex": 10, "irm": 100, "ib-erm": 100, "ib-irm": 100, "cdann": 1,
 }  # fmt: skip
-WARMING_UP = ("vrex", "irm", "ib-erm", "ib-irm")
+# With the share of the model's rate that is left after the warm-up. At the full rate a variance's noise wipes out
+# the features, and at less IRM only rescales its logits.
+WARMING_UP = {"vrex": 0.1, "irm": 1, "ib-erm": 0.1, "ib-irm": 0.1}
 KERNEL_RATES = (1e-3, 1e-2, 1e-1, 1, 1e1, 1e2, 1e3)
 
 

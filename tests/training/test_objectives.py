@@ -139,9 +139,9 @@ def test_the_outer_step_moves_only_the_adapters_and_on_the_plain_risk():
     torch.testing.assert_close(network.state_dict(), twin.state_dict(), atol=1e-8, rtol=0)
 
 
-def test_the_penalty_rises_after_a_tenth_of_the_steps_and_adam_starts_again(outputs):
+def test_the_penalty_rises_half_way_and_adam_starts_again_more_slowly(outputs):
     network = small_network()
-    learner = Learner(network, TrainingSettings(preset="drm-map", steps=20).completed())
+    learner = Learner(network, TrainingSettings(preset="drm-map", steps=4).completed())
     weights = []
     for step in range(4):
         learner.step(step, [batch(), batch()])
@@ -150,3 +150,5 @@ def test_the_penalty_rises_after_a_tenth_of_the_steps_and_adam_starts_again(outp
         )
     assert weights == pytest.approx([1, 1, 10, 10], rel=1e-3)
     assert learner.optimisers[0].state[network.pooled]["step"] == 2
+    cosine = (1 - math.sqrt(0.5)) / 2
+    assert [one.param_groups[0]["lr"] for one in learner.optimisers] == pytest.approx([1e-5 * cosine, 0.05 * cosine])
