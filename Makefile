@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TYPED := build/typed
 
-.PHONY: install demo lint test test-release bench-gpu
+.PHONY: install demo lint pytest test test-release bench-gpu
 
 install: .venv/installed
 
@@ -23,8 +23,11 @@ lint: install
 	cd $(TYPED) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p acclimate
 	cd $(TYPED) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
-test: lint
+pytest: install
 	$(BIN)/pytest
+
+test: install
+	$(MAKE) --jobs 2 lint pytest
 
 test-release: install
 	$(BIN)/pytest -m release

@@ -26,7 +26,7 @@ from acclimate.training.split import divide
 from acclimate.training.start import start
 from acclimate.training.train import assemble, train_bundle
 
-FROZEN = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+FROZEN = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k", "dinov2": "facebook/dinov2-small"}
 FAMILIES = ["resnet18", "fine-tuned", "resnet50", "mnist"]
 SOURCE_ANGLES, TARGET_ANGLES = (15, 30, 45), (0, 5, 55, 60, 75)
 DIGITS_EACH = 2500
@@ -65,7 +65,7 @@ def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array, validation: Data
     np.savez(place.with_suffix(".npz"), domains=data.domains, **columns)
 
 
-def _frozen(work: Path, family: str, folder: Path) -> None:
+def train_frozen(work: Path, family: str, folder: Path) -> None:
     """As `train --freeze-encoder` does for each held-out domain, but with the features computed once."""
     data = Dataset.of(entries := list_images(folder))
     if (work / family / f"{data.domains[-1]}.npz").exists():
@@ -111,13 +111,13 @@ def main() -> None:
     parser.add_argument("--mnist", type=Path, required=True)
     arguments = parser.parse_args()
     work, pacs = arguments.work, arguments.pacs
-    _frozen(work, "resnet18", pacs)
+    train_frozen(work, "resnet18", pacs)
     _write_digits(arguments.mnist, work / "digits")
     holdout = [f"{angle:02}" for angle in TARGET_ANGLES]
     _trained(work / "mnist/rotated", work / "digits", backbone="conv4", steps=600, holdout=holdout)
     for target in Dataset.of(list_images(pacs)).domains:
         _trained(work / "fine-tuned" / target, pacs, steps=300, image_size=160, holdout=target)
-    _frozen(work, "resnet50", pacs)
+    train_frozen(work, "resnet50", pacs)
 
 
 if __name__ == "__main__":

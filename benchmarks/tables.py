@@ -9,5 +9,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}"
+
+
 def points(share: float) -> str:
     return f"{round(100 * share, 1) + 0:+.1f}".replace("-", "−")

@@ -1,0 +1,1 @@
+"""The DRM and MAP papers' experiments, through the product's own trainer and streams."""

@@ -1,0 +1,106 @@
+"""MAP on Colored MNIST."""
+
+from itertools import product
+from pathlib import Path
+from statistics import harmonic_mean
+
+import numpy as np
+
+from acclimate.models.arrays import Array
+from acclimate.training.mnist import COLOUR_AGREEMENT, TARGET
+
+from ..tables import percent, print_table
+from .runs import Images, Run, on_sources, on_target
+from .schedule import Schedule
+from .tasks import Digits
+
+WAYS = ["Chosen on the sources", "Chosen on the target"]
+FIGURES = "OOD / IID / harmonic mean"
+# Without adapters, and with them.
+PUBLISHED = {
+    "erm": ["29.7 / 86.0 / 44.2"],
+    "vrex": ["52.9 / 14.6 / 22.9", "52.6 / 71.5 / 60.6"],
+    "irm": ["60.3 / 32.6 / 42.3", "– / – / 56.3"],
+    "groupdro": ["38.5 / 51.5 / 44.1", "– / – / 48.5"],
+    "cdann": ["41.7 / 22.6 / 29.3", "– / – / 47.1"],
+    "ib-erm": ["50.2 / 51.7 / 50.9", "– / – / 57.0"],
+    "ib-irm": ["53.8 / 37.9 / 44.5", "– / – / 53.0"],
+    "coral": ["", ""],
+    "mmd": ["", ""],
+}
+HEADLINE = ("erm", "vrex", "irm")
+AGREEMENTS = (COLOUR_AGREEMENT, 0.3, 0.5, 0.7, 0.9)
+PUBLISHED_SWEEP = {"erm": (29.7, 45.5, 60.6, 85.5, 90.0), "vrex": (52.6, 54.4, 62.9, 71.1, 80.5)}
+
+
+class Colored(Digits):
+    def __init__(self, work: Path, mnist: Path, schedule: Schedule) -> None:
+        super().__init__(work, mnist, schedule, "colored-mnist", [TARGET])
+
+    def runs(self, objective: str, adapters: bool, **options: object) -> list[Run]:
+        """One for each weight of the penalty."""
+        options |= {"preset": "map" if adapters else "erm", "objective": objective}
+        return [self.run(**options, penalty_weight=weight) for weight in self.schedule.weights.get(objective, [None])]
+
+    def figures(self, runs: list[Run], target: tuple[Images, Images] | None = None) -> Array:
+        """[2, 3]: for each way of choosing, OOD, IID and their harmonic mean."""
+        choosing, measured = target or self.target(TARGET)
+        pairs = [(s.accuracy(measured), s.accuracy(self.iid)) for s in (on_sources(*runs), on_target(choosing, *runs))]
+        return np.array([(*pair, harmonic_mean(pair)) for pair in pairs])
+
+
+def _name(objective: str, adapters: bool) -> str:
+    return f"`{objective}`" + " with MAP" * adapters
+
+
+def _cells(figures: Array) -> list[str]:
+    return [" / ".join(map(percent, way)) for way in figures]
+
+
+def headline(work: Path, mnist: Path, schedule: Schedule) -> None:
+    task = Colored(work, mnist, schedule)
+
+    def row(objective: str, adapters: bool) -> list[str]:
+        found = np.array([task.figures(task.runs(objective, adapters, seed=seed)) for seed in range(schedule.seeds)])
+        spreads = found[..., -1].std(0, ddof=1)
+        cells = [f"{cell} ± {percent(spread)}" for cell, spread in zip(_cells(found.mean(0)), spreads, strict=True)]
+        return [_name(objective, adapters), *cells, PUBLISHED[objective][adapters]]
+
+    print_table(
+        f"Colored MNIST: {FIGURES}, over {schedule.seeds} seeds, with the last one's standard deviation",
+        ["Objective", *WAYS, "Published"],
+        (row(name, bool(adapters)) for name in HEADLINE for adapters in range(len(PUBLISHED[name]))),
+    )
+
+    targets, rows = [task.recoloured(agreement) for agreement in AGREEMENTS], []
+    for objective, published in PUBLISHED_SWEEP.items():
+        runs = task.runs(objective, adapters := objective != "erm")
+        by_way = np.transpose([task.figures(runs, target)[:, 0] for target in targets])
+        rows.append([_name(objective, adapters), *_cells(by_way), " / ".join(map(str, published))])
+    title = f"OOD accuracy where the target's colours agree {' / '.join(f'{share:.0%}' for share in AGREEMENTS)}"
+    print_table(title, ["Objective", *WAYS, "Published"], rows)
+
+
+def objectives(work: Path, mnist: Path, schedule: Schedule) -> None:
+    task = Colored(work, mnist, schedule)
+    print_table(
+        f"The other objectives: {FIGURES}",
+        ["Objective", *WAYS, "Published"],
+        (
+            [_name(name, adapters), *_cells(task.figures(task.runs(name, adapters))), PUBLISHED[name][adapters]]
+            for name, adapters in product(PUBLISHED, (False, True))
+            if name not in HEADLINE
+        ),
+    )
+
+
+def adapters(work: Path, mnist: Path, schedule: Schedule) -> None:
+    task = Colored(work, mnist, schedule)
+    shapes = product(("residual", "serial"), ("matrix", "channel"), ("random", "eye"))
+    variants = [dict(zip(("adapter", "adapter_form", "adapter_start"), shape, strict=True)) for shape in shapes]
+    variants += [{"bilevel": kind} for kind in ("first-order", "second-order", "joint")]
+    print_table(
+        f"`vrex` with other adapters and kinds of bilevel training: {FIGURES}",
+        ["Variant", *WAYS],
+        ([", ".join(one.values()), *_cells(task.figures(task.runs("vrex", True, **one)))] for one in variants),
+    )

@@ -1,0 +1,145 @@
+"""DRM on PACS, with each domain held out in turn."""
+
+import tempfile
+import time
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from acclimate.models.runtime import choose_device, cores
+from acclimate.training.balance import Balance
+from acclimate.training.calibration import GAMMAS
+from acclimate.training.checkpoints import Checkpoint
+from acclimate.training.loop import fine_tune
+from acclimate.training.settings import TrainingSettings
+from acclimate.training.split import divide
+from acclimate.training.start import start
+
+from ..adaptation import orders, replayed
+from ..cases import cases, train_frozen
+from ..serving.limit import bare_loop
+from ..serving.load import some_jpegs
+from ..tables import percent, points, print_table
+from .runs import on_sources, on_target
+from .schedule import Schedule
+from .streams import accuracy
+from .tasks import pacs_tasks
+
+PUBLISHED = {("erm", "frozen"): 80.0, ("drm", "frozen"): 80.3, ("drm", "retrain-heads"): 83.0}
+FROZEN_FAMILIES = ("resnet18", "dinov2")
+TIMED_ROUNDS, TIMED_STEPS = 3, 15
+
+
+def _with_mean(shares: list[float], shown=percent) -> str:
+    return f"{' / '.join(map(shown, shares))}: {shown(fmean(shares))}"
+
+
+def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
+    tasks = pacs_tasks(work, pacs, schedule)
+    targets = [task.target(*task.targets) for task in tasks]
+    title = " / ".join(task.targets[0] for task in tasks) + ": their mean"
+
+    def headline(preset: str, method: str) -> list[object]:
+        places = [(task.run(preset=preset), *target) for task, target in zip(tasks, targets, strict=True)]
+        by_sources = [accuracy(on_sources(run), measured, method=method) for run, _, measured in places]
+        by_target = [accuracy(on_target(choosing, run), measured, method=method) for run, choosing, measured in places]
+        published = PUBLISHED.get((preset, method), "")
+        return [preset.upper(), f"`{method}`", _with_mean(by_sources), _with_mean(by_target), published]
+
+    print_table(
+        f"PACS, fine-tuned. {title}",
+        ["Model", "Method", "Chosen on the sources", "Chosen on the target", "Published"],
+        (headline(*one) for one in product(("erm", "drm"), ("frozen", "refit", "retrain-heads"))),
+    )
+
+    drm = [(on_sources(task.run(preset="drm")), measured) for task, (_, measured) in zip(tasks, targets, strict=True)]
+
+    def under(selection: str, gamma: float) -> str:
+        rules = [{"selection": selection, "gamma": gamma, "mix": mix} for mix in ("probabilities", "logits")]
+        return " / ".join(percent(fmean(accuracy(*place, **rule) for place in drm)) for rule in rules)
+
+    print_table(
+        "Frozen DRM's mean accuracy, mixing probabilities / logits",
+        ["Selection", *(f"γ = {gamma:g}" for gamma in GAMMAS)],
+        (
+            [f"`{selection}`", *(under(selection, gamma) for gamma in GAMMAS)]
+            for selection in ("pooled", "uniform", "pem", "csm", "l2sm", "nnm")
+        ),
+    )
+
+    def gains(method: str, **settings: object) -> str:
+        count = schedule.retrained if method == "retrain-all" else None
+        found = [accuracy(*place, count, method=method, **settings) - accuracy(*place, count) for place in drm]
+        return _with_mean(found, points)
+
+    methods = ("retrain-heads", "retrain-all")
+    print_table(
+        f"DRM's gain from retraining. {title}",
+        ["Guards", "Batch", "Pseudo-labels", *(f"`{method}`" for method in methods)],
+        (
+            [
+                "on" if on else "off",
+                batch,
+                whose,
+                *(gains(m, guards=on, batch=batch, pseudo_labels=whose) for m in methods),
+            ]
+            for on, batch, whose in product((True, False), (32, 8), ("ensemble", "per-head"))
+        ),
+    )
+
+
+def frozen(work: Path, pacs: Path, schedule: Schedule) -> None:
+    def row(family: str) -> list[str]:
+        train_frozen(work, family, pacs)
+        found = [
+            np.mean([replayed(case, rows, "refit")[:2] for rows in orders(case, *case.targets, "shuffled")], (0, 2))
+            for case in cases(work, family)
+        ]
+        return [family, *(_with_mean(list(shares)) for shares in np.transpose(found)[::-1])]
+
+    print_table("PACS, with no fine-tuning", ["Encoder", "`frozen`", "`refit`"], map(row, FROZEN_FAMILIES))
+
+
+def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
+    """Nothing else may run meanwhile."""
+    task = pacs_tasks(work, pacs, schedule)[0]
+    settings = TrainingSettings.parse(schedule.pacs | {"steps": TIMED_STEPS})
+    whole = divide(task.sources, start(settings).encoder.preprocessing, settings)
+    # So that steps take most of the time, as in a long run.
+    few = replace(
+        whole, train=whole.train.take(slice(0, None, 20)), validation=whole.validation.take(slice(0, None, 50))
+    )
+
+    def seconds(preset: str) -> float:
+        first = start(settings.model_copy(update={"preset": preset}))
+        encoder, own = first.encoder.place(choose_device(settings.device)), first.settings
+        with tempfile.TemporaryDirectory() as scratch:
+            began = time.perf_counter()
+            fine_tune(
+                encoder,
+                few,
+                Balance.of(few.train, own.domain_heads),
+                own,
+                Checkpoint(Path(scratch, "run"), own, few),
+                False,
+            )
+            return time.perf_counter() - began
+
+    seconds("erm")  # warms it up
+    ratios = [seconds("drm") / seconds("erm") for _ in range(TIMED_ROUNDS)]
+    print_table(
+        "DRM's training time over ERM's",
+        ["Median", "Range"],
+        [[f"{np.median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"]],
+    )
+
+    rows, jpegs = [], some_jpegs(pacs, 64)
+    for family in FROZEN_FAMILIES:
+        train_frozen(work, family, pacs)
+        bundle = next(cases(work, family)).bundle
+        rate = bare_loop(bundle.manifest.preprocessing, bundle.runtime("cpu", "fp32"), jpegs, 10, cores(), 4)["rate"]
+        rows.append([family, f"{rate:.1f}"])
+    print_table("Decoding and encoding on all cores, in fp32", ["Encoder", "Images a second"], rows)

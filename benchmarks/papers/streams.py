@@ -1,0 +1,34 @@
+"""A checkpoint's accuracy in a stream."""
+
+import numpy as np
+
+from acclimate.models.lessons import Outcomes
+from acclimate.models.runtime import choose_device
+from acclimate.models.stream import Stream
+from acclimate.models.stream_settings import StreamSettings
+from acclimate.training.evaluation import replay
+
+from .runs import Images, Snapshot, digest, kept
+
+
+def accuracy(snapshot: Snapshot, images: Images, count: int | None = None, **settings: object) -> float:
+    """As `evaluate` replays the first `count` images. The method is `frozen` unless another is named."""
+    chosen, data = StreamSettings.parse({"method": "frozen"} | settings), images.data.take(slice(count))
+
+    def replayed() -> float:
+        z = snapshot.features(images)[:count]
+        probabilities, _ = replay(snapshot.bundle, chosen.method, z, data.images, choose_device("auto"), chosen)
+        return float((probabilities.argmax(1) == data.labels).mean())
+
+    if chosen.private_encoder:  # the others take a moment
+        return kept(snapshot.file(f"{images.name}-{digest(count, chosen)}"), replayed)
+    return replayed()
+
+
+def accuracy_after_labels(snapshot: Snapshot, images: Images, labelled: int, **settings: object) -> float:
+    """On the rest of a stream, whose first images are labelled once they have been answered."""
+    stream, z = Stream(snapshot.bundle, StreamSettings.parse(settings)), snapshot.features(images)
+    truths, rest = np.split(images.data.labels, [labelled])
+    first = stream.predict(z[:labelled])
+    stream.teach(Outcomes(first.positions, truths, first.adapted_labels, first.frozen_labels), z[:labelled])
+    return float((stream.predict(z[labelled:]).probabilities.argmax(1) == rest).mean())

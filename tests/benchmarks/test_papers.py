@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import acclimate
+from acclimate.models.arrays import unnest
+from acclimate.models.bundle import Bundle
+from acclimate.training.listing import list_images
+from benchmarks import cases
+from benchmarks.papers import pacs, runs
+from benchmarks.papers.__main__ import PARTS
+from benchmarks.papers.schedule import SHORT
+from benchmarks.papers.tasks import Task
+from tests.helpers import shared
+
+TINY = {"backbone": "conv4", "image_size": 8, "steps": 20, "batch_size": 12, "device": "cpu"}
+
+
+@pytest.fixture
+def task(digits, tmp_path):
+    return Task(tmp_path, list_images(digits), ["turned"], TINY)
+
+
+def test_the_checkpoint_chosen_on_the_sources_is_the_one_that_a_user_gets(task, digits, tmp_path):
+    acclimate.train(digits, tmp_path / "bundle", holdout=["turned"], preset="map", **TINY)
+    run, bundle = task.run(preset="map"), Bundle.read(tmp_path / "bundle")
+    assert [snapshot.step for snapshot in run.snapshots] == [12, 14, 16, 18, 20]
+    np.testing.assert_equal(unnest("encoder", runs.on_sources(run).bundle.tensors), unnest("encoder", bundle.tensors))
+    np.testing.assert_array_equal(runs.on_sources(run).heads.weight, bundle.heads.weight)
+
+
+def test_a_finished_run_is_not_trained_again_and_another_is(task, monkeypatch):
+    first = task.run(steps=2)
+    monkeypatch.delattr(runs, "fine_tune")
+    assert task.run(steps=2).snapshots[-1].source_merit == first.snapshots[-1].source_merit
+    with pytest.raises(NameError):
+        task.run(steps=2, seed=1)
+
+
+def test_no_image_both_chooses_and_is_measured_or_trained_on(task):
+    choosing, measured = (set(part.data.images) for part in task.target("turned"))
+    trained = {entry.image for entry in task.sources}
+    assert (len(choosing), len(measured), len(choosing | measured | trained)) == (40, 360, 1200)
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("name", PARTS)
+def test_each_part_prints_its_tables(name, digits, tmp_path, capsys, monkeypatch):
+    part, data = PARTS[name]
+    quick = TINY | {"steps": 2}
+    schedule = replace(SHORT, digits=quick, pacs=quick, seeds=2, choosing=40, measured=150, retrained=40)
+    monkeypatch.setattr(cases, "FROZEN", dict.fromkeys(pacs.FROZEN_FAMILIES, "conv4"))
+    folder = shared("mnist") if data == "mnist" else shared("pacs-small") if name == "speed" else digits
+    part(tmp_path, folder, schedule)
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    assert len(rows) >= 3 and any(character.isdigit() for character in rows[-1]) and "nan" not in "".join(rows)
