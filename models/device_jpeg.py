@@ -10,6 +10,7 @@ from torchvision.io import ImageReadMode, decode_jpeg
 
 from .arrays import Array
 from .decoding import MAX_PIXELS
+from .errors import AcclimateError
 from .images import ImageSource, Preprocessing, Room
 
 _END_OF_IMAGE = b"\xff\xd9"
@@ -21,7 +22,10 @@ class DeviceDecoder:
         # nvJPEG writes outside the order of torch's streams, so it must get no memory that other work still uses.
         self._stream, self._one_at_a_time = torch.Stream(device), threading.Lock()
         Image.new("RGB", (16, 16)).save(trial := io.BytesIO(), "JPEG")
-        self._resized(trial.getvalue())  # a build that cannot decode fails now, and not silently at each image
+        try:  # now, and not silently at each image
+            self._resized(trial.getvalue())
+        except RuntimeError as error:
+            raise AcclimateError(f"The GPU cannot decode JPEGs ({error}). Leave out --cuda-speedup jpeg.") from error
 
     def __call__(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
         """As `Preprocessing.pixels`, which takes every other image, and words every fault."""

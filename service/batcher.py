@@ -55,7 +55,9 @@ class Batcher:
         outbox = Outbox()
         while True:
             with self._changed:
-                if not self._undecoded or self._closed:
+                if self._undecoded and not self._closed:
+                    outbox.send_within(HOLD_SECONDS)
+                else:
                     outbox.send()
                 self._changed.wait_for(lambda: self._undecoded or (self._decoded and self._free_lanes) or self._closed)
                 if self._closed:
@@ -63,11 +65,8 @@ class Batcher:
                 # Even with a batch ready it decodes one, or new requests would wait for all of a large one.
                 batch_is_ready = self._free_lanes and len(self._decoded) >= self._runtime.batch
                 turns = 1 if batch_is_ready else self._share(len(self._undecoded), len(self.threads))
-            until = time.perf_counter() + HOLD_SECONDS
             for _ in range(turns):
                 self._decode_next(outbox)
-                if time.perf_counter() > until:
-                    outbox.send()
             self._encode_next(outbox)
 
     def _share(self, images: int, takers: int) -> int:
@@ -132,6 +131,7 @@ class Batcher:
 
     def _end(self, jobs: list[Job], outbox: Outbox) -> None:
         for job in jobs:
-            outbox.add(job.loop, job.end())
+            if delivery := job.end():
+                outbox.add(job.loop, delivery)
         with self._changed:
             self._unfinished -= sum(job.size for job in jobs)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -54,12 +55,12 @@ class Job:
             self._sequel = work, (done := self.loop.create_future())
         return done
 
-    def end(self) -> Delivery:
+    def end(self) -> Delivery | None:
         self.ended = time.perf_counter()
         with self._lock:
             self._over, sequel, self._sequel = True, self._sequel, None
         if not sequel:
-            return lambda: None
+            return None
         work, done = sequel
         try:
             return partial(_unless_cancelled, done, done.set_result, work())
@@ -68,23 +69,28 @@ class Job:
 
 
 class Outbox:
-    """One thread's deliveries, for which the event loop is woken once."""
+    """One thread's deliveries, for which the event loop is woken once. Only the loop takes them out."""
+
+    _loop: asyncio.AbstractEventLoop
 
     def __init__(self) -> None:
-        self._waiting: dict[asyncio.AbstractEventLoop, list[Delivery]] = {}
+        self._waiting: deque[Delivery] = deque()
 
     def add(self, loop: asyncio.AbstractEventLoop, delivery: Delivery) -> None:
-        self._waiting.setdefault(loop, []).append(delivery)
+        self._loop = loop
+        self._waiting.append(delivery)
 
     def send(self) -> None:
+        if self._waiting:
+            self._loop.call_soon_threadsafe(self._deliver)
+
+    def send_within(self, seconds: float) -> None:
+        if self._waiting:
+            self._loop.call_soon_threadsafe(self._loop.call_later, seconds, self._deliver)
+
+    def _deliver(self) -> None:
         while self._waiting:
-            loop, deliveries = self._waiting.popitem()
-            loop.call_soon_threadsafe(_deliver, deliveries)
-
-
-def _deliver(deliveries: list[Delivery]) -> None:
-    for deliver in deliveries:
-        deliver()
+            self._waiting.popleft()()
 
 
 def _detached(error: Exception) -> Exception:

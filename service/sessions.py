@@ -58,7 +58,7 @@ class Sessions:
         A stream that does not exist is made with the settings `create`, or else refused.
         """
         if after and (key not in self._held or key in self.private_encoders.holders or after.size > FEW):
-            await after.finished()  # a bad image makes no stream
+            await after.finished()  # a bad image makes no stream, and long work holds up no batch
         self._store.check()
         session = await self._session(key, create)
         before = session.counts

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -11,12 +10,12 @@ from hypothesis import strategies as st
 
 from acclimate import AcclimateError
 from acclimate.models.prediction import Detail
-from acclimate.service.batcher import HOLD_SECONDS, Batcher
+from acclimate.service.batcher import Batcher
 from acclimate.service.budget import Budget, Lease
 from acclimate.service.metrics.server import Metrics
 from acclimate.service.uploads import Ask, Upload
 
-BAD, FATAL, SLOW, STUCK = -1, -2, -3, -4
+BAD, FATAL, STUCK = -1, -2, -3
 
 
 class Rig:
@@ -30,8 +29,6 @@ class Rig:
         self.batcher = Batcher(self.decode, self, threads, Metrics(bundle.manifest))
 
     def decode(self, image, name, room):
-        if image == SLOW:
-            time.sleep(2 * HOLD_SECONDS)
         if image == STUCK:
             assert self.freed.wait(60)
         if image == BAD:
@@ -121,14 +118,14 @@ def test_a_small_request_does_not_wait_for_all_of_a_large_one(bundle):
     assert [image for images, _ in rig.runs for image in images].index(999) <= 64
 
 
-def test_an_answer_does_not_wait_for_a_batch_of_slow_images_to_be_decoded(bundle):
+def test_an_answer_does_not_wait_for_another_request_s_slow_image_to_be_decoded(bundle):
     async def send():
         first = rig.hold()
-        answered, later = first.then(lambda: "answered"), rig.start(SLOW, STUCK)
+        answered, later = first.then(lambda: "answered"), rig.start(STUCK)
         rig.go.set()
         assert await asyncio.wait_for(answered, 30) == "answered"
         rig.freed.set()
-        assert await features(later) == [SLOW, STUCK]
+        assert await features(later) == [STUCK]
 
     rig = Rig(bundle, threads=1, lanes=1)
     asyncio.run(send())
