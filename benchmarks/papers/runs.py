@@ -22,7 +22,7 @@ from acclimate.training.features import features_of
 from acclimate.training.loop import fine_tune, mean_opinion
 from acclimate.training.probe import Linear
 from acclimate.training.progress import say
-from acclimate.training.scores import merit
+from acclimate.training.scores import figures, merit
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import Division, divide
 from acclimate.training.start import start
@@ -96,7 +96,7 @@ class Snapshot:
         return self.run.place / f"{self.step}.{name}"
 
     def features(self, images: Images) -> Array:
-        return kept(self.file(images.name), lambda: self._encoded(images.data))
+        return kept(self.file(images.name), lambda: _encoded(self._encoder(), images.data))
 
     def merit(self, images: Images) -> tuple[float, float]:
         """What the trainer chooses a checkpoint by."""
@@ -104,7 +104,7 @@ class Snapshot:
 
     def accuracy(self, images: Images) -> float:
         """Of the heads' plain average. With one head, that is the bundle's own answer."""
-        return float((mean_opinion(self.heads, self.features(images)).argmax(1) == images.data.labels).mean())
+        return figures(mean_opinion(self.heads, self.features(images)), images.data.labels).accuracy
 
     @cached_property
     def bundle(self) -> Bundle:
@@ -113,8 +113,9 @@ class Snapshot:
         def assembled() -> Bundle:
             train, validation = self.run.division.train, self.run.division.validation
             train = train.take(np.random.default_rng(0).permutation(len(train))[:SOURCE_SAMPLE])
-            z, z_validation = self._encoded(train), self._encoded(validation)
-            return assemble(self._encoder(), b"", self.heads, z, train, z_validation, validation, self.run.settings)
+            encoder = self._encoder()
+            z, z_validation = _encoded(encoder, train), _encoded(encoder, validation)
+            return assemble(encoder, b"", self.heads, z, train, z_validation, validation, self.run.settings)
 
         return kept(self.file("bundle"), assembled)
 
@@ -123,9 +124,9 @@ class Snapshot:
         encoder.load_tensors(pickle.loads(self.file("encoder").read_bytes()))
         return encoder
 
-    def _encoded(self, data: Dataset) -> Array:
-        encoder = self._encoder()
-        return features_of(data.images, encoder.preprocessing, TorchRuntime(encoder))
+
+def _encoded(encoder: Encoder, data: Dataset) -> Array:
+    return features_of(data.images, encoder.preprocessing, TorchRuntime(encoder))
 
 
 def on_sources(*runs: Run) -> Snapshot:

@@ -7,6 +7,7 @@ from acclimate.models.runtime import choose_device
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
 from acclimate.training.evaluation import replay
+from acclimate.training.scores import figures
 
 from .runs import Images, Snapshot, digest, kept
 
@@ -18,7 +19,7 @@ def accuracy(snapshot: Snapshot, images: Images, count: int | None = None, **set
     def replayed() -> float:
         z = snapshot.features(images)[:count]
         probabilities, _ = replay(snapshot.bundle, chosen.method, z, data.images, choose_device("auto"), chosen)
-        return float((probabilities.argmax(1) == data.labels).mean())
+        return figures(probabilities, data.labels).accuracy
 
     if chosen.private_encoder:  # the others take a moment
         return kept(snapshot.file(f"{images.name}-{digest(count, chosen)}"), replayed)
@@ -31,4 +32,4 @@ def accuracy_after_labels(snapshot: Snapshot, images: Images, labelled: int, **s
     truths, rest = np.split(images.data.labels, [labelled])
     first = stream.predict(z[:labelled])
     stream.teach(Outcomes(first.positions, truths, first.adapted_labels, first.frozen_labels), z[:labelled])
-    return float((stream.predict(z[labelled:]).probabilities.argmax(1) == rest).mean())
+    return figures(stream.predict(z[labelled:]).probabilities, rest).accuracy
