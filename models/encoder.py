@@ -42,6 +42,12 @@ class Encoder(nn.Module):
         with torch.no_grad():
             return self(torch.zeros(1, size.height, size.width, 3, dtype=torch.uint8, device=self.device)).shape[1]
 
+    @torch.no_grad()
+    def weight_size(self) -> float:
+        """The median layer's root mean square. Adam's steps ignore it, so a rate must be in proportion to it."""
+        sizes = [weight.square().mean().sqrt() for weight in self.parameters() if weight.ndim > 1]
+        return float(torch.stack(sizes).median())
+
     def place(self, device: str) -> Self:
         """Moves to the device, channels last: the order that the pixels come in, and the faster one."""
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

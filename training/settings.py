@@ -124,8 +124,8 @@ class TrainingSettings(Options):
         return self.model_copy(update={name: value for name, value in defaults.items() if not getattr(self, name)})
 
     def completed(self) -> Self:
-        """`conv4` is for digits, which must not be mirrored."""
-        rate, augment = (2e-3, "crop") if self.backbone == "conv4" else (1e-4, "full")
+        """`conv4` is for digits, which must not be mirrored. Another backbone's rate waits for its weights."""
+        rate, augment = (2e-3, "crop") if self.backbone == "conv4" else (None, "full")
         objective = "vrex" if self.adapters else "erm"
         return self.with_defaults(backbone=DEFAULT_BACKBONE, learning_rate=rate, augment=augment, objective=objective)
 

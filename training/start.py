@@ -17,6 +17,8 @@ from .probe import Linear
 from .settings import TrainingSettings
 from .weights import head_of, load_into, read_state, resnet_of
 
+RELATIVE_RATE = 2e-3  # of the size of pretrained weights, which differs tenfold between recipes
+
 
 @dataclass(frozen=True)
 class Start:
@@ -32,7 +34,8 @@ def start(settings: TrainingSettings) -> Start:
     file = settings.weights
     if "/" in settings.backbone if settings.backbone else file and (file / "preprocessor_config.json").is_file():
         settings = settings.with_defaults(backbone=file and file.resolve().name).completed()
-        return Start(_from_transformers(settings), None, settings)
+        encoder = _from_transformers(settings)
+        return Start(encoder, None, _with_rate(settings, encoder))
 
     if file and file.is_dir():  # as timm's models are downloaded
         file /= "model.safetensors"
@@ -42,7 +45,12 @@ def start(settings: TrainingSettings) -> Start:
     settings = settings.completed()
     encoder = _from_timm(settings) if settings.backbone != "conv4" else _encoder(conv4(), (28, 28), 0.5, 0.5, settings)
     classifier = load_into(encoder.backbone, state, file) if file else {}
-    return Start(encoder, head_of(classifier, encoder.width) if settings.keep_head else None, settings)
+    head = head_of(classifier, encoder.width) if settings.keep_head else None
+    return Start(encoder, head, _with_rate(settings, encoder))
+
+
+def _with_rate(settings: TrainingSettings, encoder: Encoder) -> TrainingSettings:
+    return settings.with_defaults(learning_rate=float(f"{RELATIVE_RATE * encoder.weight_size():.1g}"))
 
 
 def _from_timm(settings: TrainingSettings) -> Encoder:

@@ -6,14 +6,13 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import get_args
 
 import numpy as np
 
-from acclimate.models.runtime import choose_device, cores
-from acclimate.training.balance import Balance
+from acclimate.models.runtime import cores
+from acclimate.models.selection import Selection
 from acclimate.training.calibration import GAMMAS
-from acclimate.training.checkpoints import Checkpoint
-from acclimate.training.loop import fine_tune
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import divide
 from acclimate.training.start import start
@@ -23,12 +22,16 @@ from ..cases import cases, train_frozen
 from ..serving.limit import bare_loop
 from ..serving.load import some_jpegs
 from ..tables import percent, points, print_table
-from .runs import on_sources, on_target
+from .runs import fine_tuned_in, on_sources, on_target
 from .schedule import Schedule
 from .streams import accuracy
 from .tasks import pacs_tasks
 
 PUBLISHED = {("erm", "frozen"): 80.0, ("drm", "frozen"): 80.3, ("drm", "retrain-heads"): 83.0}
+PUBLISHED_RETRAIN_ALL = 84.7
+# Guards, batch and pseudo-labels. A short schedule retrains the encoder under the default, and the paper's variants.
+VARIANTS = list(product((True, False), (32, 8), ("ensemble", "per-head")))
+FEW_VARIANTS = [(True, 32, "ensemble"), (False, 32, "ensemble"), (False, 32, "per-head"), (False, 8, "ensemble")]
 FROZEN_FAMILIES = ("resnet18", "dinov2")
 TIMED_ROUNDS, TIMED_STEPS = 3, 15
 
@@ -64,30 +67,23 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
     print_table(
         "Frozen DRM's mean accuracy, mixing probabilities / logits",
         ["Selection", *(f"γ = {gamma:g}" for gamma in GAMMAS)],
-        (
-            [f"`{selection}`", *(under(selection, gamma) for gamma in GAMMAS)]
-            for selection in ("pooled", "uniform", "pem", "csm", "l2sm", "nnm")
-        ),
+        ([f"`{selection}`", *(under(selection, gamma) for gamma in GAMMAS)] for selection in get_args(Selection)),
     )
 
-    def gains(method: str, **settings: object) -> str:
-        count = schedule.retrained if method == "retrain-all" else None
-        found = [accuracy(*place, count, method=method, **settings) - accuracy(*place, count) for place in drm]
-        return _with_mean(found, points)
+    def gains(method: str, count: int | None, guards: bool, batch: int, whose: str) -> list[str]:
+        settings = {"method": method, "guards": guards, "batch": batch, "pseudo_labels": whose}
+        adapted = np.array([accuracy(*place, count, **settings) for place in drm])
+        gained = adapted - [accuracy(*place, count) for place in drm]
+        variant = [f"`{method}`", "on" if guards else "off", str(batch), f"`{whose}`"]
+        return [*variant, _with_mean(list(gained), points), percent(adapted.mean())]
 
-    methods = ("retrain-heads", "retrain-all")
+    count = schedule.retrained
+    rows = [("retrain-heads", None, *one) for one in VARIANTS]
+    rows += [("retrain-all", count, *one) for one in (FEW_VARIANTS if count else VARIANTS)]
     print_table(
-        f"DRM's gain from retraining. {title}",
-        ["Guards", "Batch", "Pseudo-labels", *(f"`{method}`" for method in methods)],
-        (
-            [
-                "on" if on else "off",
-                batch,
-                whose,
-                *(gains(m, guards=on, batch=batch, pseudo_labels=whose) for m in methods),
-            ]
-            for on, batch, whose in product((True, False), (32, 8), ("ensemble", "per-head"))
-        ),
+        f"DRM's gain from retraining, whose published best is {PUBLISHED_RETRAIN_ALL}. {title}",
+        ["Method", "Guards", "Batch", "Pseudo-labels", "Gain", "Mean accuracy"],
+        (gains(*row) for row in [("refit", count, *VARIANTS[0]), *rows]),
     )
 
 
@@ -115,17 +111,9 @@ def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
 
     def seconds(preset: str) -> float:
         first = start(settings.model_copy(update={"preset": preset}))
-        encoder, own = first.encoder.place(choose_device(settings.device)), first.settings
         with tempfile.TemporaryDirectory() as scratch:
             began = time.perf_counter()
-            fine_tune(
-                encoder,
-                few,
-                Balance.of(few.train, own.domain_heads),
-                own,
-                Checkpoint(Path(scratch, "run"), own, few),
-                False,
-            )
+            fine_tuned_in(Path(scratch), first.encoder, few, first.settings)
             return time.perf_counter() - began
 
     seconds("erm")  # warms it up

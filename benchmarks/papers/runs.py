@@ -19,7 +19,7 @@ from acclimate.training.balance import Balance
 from acclimate.training.checkpoints import Checkpoint
 from acclimate.training.data import Dataset, Entry
 from acclimate.training.features import features_of
-from acclimate.training.loop import fine_tune, mean_opinion
+from acclimate.training.loop import Watch, fine_tune, mean_opinion
 from acclimate.training.probe import Linear
 from acclimate.training.progress import say
 from acclimate.training.scores import figures, merit
@@ -50,6 +50,15 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
+def fine_tuned_in(
+    folder: Path, encoder: Encoder, division: Division, settings: TrainingSettings, watch: Watch = lambda *_: None
+) -> None:
+    checkpoint = Checkpoint(folder / "run", settings, division)
+    balance, device = Balance.of(division.train, settings.domain_heads), choose_device(settings.device)
+    fine_tune(encoder.place(device), division, balance, settings, checkpoint, checkpoint.path.exists(), watch)
+    checkpoint.remove()
+
+
 @dataclass(frozen=True)
 class Images:
     name: str
@@ -60,7 +69,8 @@ class Run:
     """The trainer gets the sources' entries, and never sees a target."""
 
     def __init__(self, folder: Path, sources: list[Entry], **options: object) -> None:
-        self._sources, self.settings = sources, TrainingSettings.parse(options).completed()
+        first = start(TrainingSettings.parse(options))
+        self._sources, self._preprocessing, self.settings = sources, first.encoder.preprocessing, first.settings
         self.place = folder / f"{self.settings.preset}-{self.settings.objective}-{digest(self.settings.model_dump())}"
         self.snapshots = [Snapshot(self, step) for step in kept(self.place / "steps", self._train)]
 
@@ -69,7 +79,7 @@ class Run:
 
     @cached_property
     def division(self) -> Division:
-        return divide(self._sources, self.new_encoder().preprocessing, self.settings)
+        return divide(self._sources, self._preprocessing, self.settings)
 
     def _train(self) -> list[int]:
         def keep(step: int, encoder: Encoder, heads: Linear, found: tuple[float, float]) -> None:
@@ -77,11 +87,7 @@ class Run:
             _write(self.place / f"{step}.heads", (heads, found))
 
         say(f"Training {self.place}: {self.settings.model_dump(exclude_defaults=True)}")
-        division, settings = self.division, self.settings
-        checkpoint = Checkpoint(self.place / "run", settings, division)
-        balance = Balance.of(division.train, settings.domain_heads)
-        fine_tune(self.new_encoder(), division, balance, settings, checkpoint, checkpoint.path.exists(), keep)
-        checkpoint.remove()
+        fine_tuned_in(self.place, self.new_encoder(), self.division, self.settings, keep)
         return sorted(int(file.stem) for file in self.place.glob("*.heads"))
 
 

@@ -11,23 +11,23 @@ class Schedule:
     weights: dict[str, tuple[float, ...]]  # of an objective's penalty on Colored MNIST, to be chosen among
     seeds: int = 3
     # The most images of a domain, or None for all:
-    choosing: int | None = None  # that choose a checkpoint on MNIST
-    measured: int | None = None  # that an MNIST figure is measured on
+    choosing: int | None = None  # that choose a checkpoint
+    measured: int | None = None  # that a figure is measured on
     retrained: int | None = None  # in a stream of `retrain-all`
 
 
 SHORT = Schedule(
     "short",
     digits={"image_size": 14, "steps": 1000, "batch_size": 64, "learning_rate": 1e-3},
-    pacs={"image_size": 128, "steps": 300},
+    pacs={"image_size": 128, "steps": 300, "batch_size": 30},
     weights={"vrex": (3e3,), "irm": (1e4,)},
     choosing=500,
     measured=4000,
-    retrained=512,
+    retrained=1024,
 )
 FULL = Schedule(
     "full",
     digits={"steps": 5000, "batch_size": 128, "learning_rate": 1e-3},
-    pacs={"steps": 5000, "batch_size": 96, "learning_rate": 5e-5},
+    pacs={"steps": 5000, "batch_size": 96},
     weights=dict.fromkeys(("vrex", "irm", "ib-erm", "ib-irm"), (1e1, 1e2, 1e3, 1e4)),
 )

@@ -13,16 +13,18 @@ from ..lessons import Lessons
 from ..runtime import BATCH, TorchRuntime, rounded
 from .retraining import Examples
 
+RELATIVE_RATE = 4e-4  # of the size of the encoder's weights
+
 
 class NetworkStudent:
     """It stays in eval mode, so batch-norm statistics are the sources'."""
 
-    rate = 1e-5
     needs_pixels = True
 
     def __init__(self, bundle: Bundle, device: str) -> None:
         self._frozen = bundle.heads
         self._encoder = bundle.encoder(device)
+        self.rate = RELATIVE_RATE * self._encoder.weight_size()
         self._weight = nn.Parameter(self._tensor(bundle.heads.weight))
         self._bias = nn.Parameter(self._tensor(bundle.heads.bias))
         self._weights = dict(self._encoder.named_parameters(), head_weight=self._weight, head_bias=self._bias)

@@ -19,11 +19,13 @@ TINY = {"backbone": "conv4", "image_size": 8, "steps": 20, "batch_size": 12, "de
 
 @pytest.fixture
 def task(digits, tmp_path):
-    return Task(tmp_path, list_images(digits), ["turned"], TINY)
+    return Task(tmp_path, list_images(digits), ["turned"], TINY, SHORT)
 
 
 def test_the_checkpoint_chosen_on_the_sources_is_the_one_that_a_user_gets(task, digits, tmp_path):
-    acclimate.train(digits, tmp_path / "bundle", holdout=["turned"], preset="map", **TINY)
+    rows = [f"{entry.image},{entry.label},{entry.domain},{entry.split or 'train'}\n" for entry in task.sources]
+    (tmp_path / "sources.csv").write_text("".join(["path,label,domain,split\n", *rows]))
+    acclimate.train(tmp_path / "sources.csv", tmp_path / "bundle", preset="map", **TINY)
     run, bundle = task.run(preset="map"), Bundle.read(tmp_path / "bundle")
     assert [snapshot.step for snapshot in run.snapshots] == [12, 14, 16, 18, 20]
     np.testing.assert_equal(unnest("encoder", runs.on_sources(run).bundle.tensors), unnest("encoder", bundle.tensors))
