@@ -16,7 +16,7 @@ from acclimate.service.store import streams
 from acclimate.service.store.database import open_database
 
 
-def store_streams(store: Path, bundle: Bundle, z: Array, method: str, lengths: Sequence[int]) -> None:
+def store_streams(store: Path | str, bundle: Bundle, z: Array, method: str, lengths: Sequence[int]) -> None:
     """Streams named 0, 1 and so on, which have seen that many of the features, as a server would have put them away."""
     settings = StreamSettings.parse({"method": method}).model_dump(mode="json")
 
@@ -27,7 +27,7 @@ def store_streams(store: Path, bundle: Bundle, z: Array, method: str, lengths: S
         return streams.Entry(0, snapshot={"settings": settings, "state": serialise(stream.state())})
 
     with ExitStack() as stack:
-        database = open_database(f"sqlite:///{store}", stack)
+        database = open_database(f"sqlite:///{store}" if isinstance(store, Path) else store, stack)
         for name, length in enumerate(lengths):
             with database.begin() as db:
                 stored = streams.load(db, Reach().key(str(name)), bundle.manifest.fingerprint, settings, len(lengths))

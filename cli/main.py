@@ -79,7 +79,7 @@ def train(
     image_size: Annotated[str | None, Option(metavar="N|HxW", help="Default: the backbone's own.")] = None,
     steps: Annotated[int | None, Option(help="Training steps. Default: 1000.")] = None,
     batch_size: Annotated[int | None, Option(help="Images in a step, over all domains. Default: 48.")] = None,
-    learning_rate: Annotated[float | None, Option(help="Adam's peak rate. Default: by backbone.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Adam's peak rate. Default: by the weights.")] = None,
     augment: Annotated[str | None, Option(help="full, crop or none. Default: by backbone.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     device: Annotated[str | None, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")] = None,
@@ -184,7 +184,7 @@ def serve(
     method: Annotated[str | None, Option(help="How new streams learn. Default: refit.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    threads: Annotated[int | None, Option(help="Cores to compute on. Default: all that it may use.")] = None,
+    threads: Annotated[int | None, Option(help="Cores to compute on. Default: all; for each shard, 1.")] = None,
     cuda_speedup: Annotated[
         list[str] | None, Option(help="channels-last, pinned, graphs or jpeg; repeat it for more. Untried on a GPU.")
     ] = None,
@@ -198,6 +198,12 @@ def serve(
     max_streams: Annotated[int | None, Option(help="Of one owner. Default: 100000.")] = None,
     max_sockets: Annotated[int | None, Option(help="Default: 512.")] = None,
     max_retrain_all: Annotated[int | None, Option(help="The most retrain-all streams. Default: 2.")] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS|local", help="Serve on this Ray cluster. It needs a PostgreSQL --store.")
+    ] = None,
+    shards: Annotated[int | None, Option(help="With --ray: engines that share the streams. Default: 2.")] = None,
+    shard_gpus: Annotated[float | None, Option(help="With --ray: each shard's share of a GPU, up to 1.")] = None,
+    ingresses: Annotated[int | None, Option(help="With --ray: replicas that take requests. Default: 2.")] = None,
     log_format: Annotated[str | None, Option(help="text (default) or json.")] = None,
     log_requests: Annotated[bool, Option("--log-requests", help="Log every request.")] = False,
 ) -> None:

@@ -2,7 +2,8 @@ FROM python:3.11.11-slim-bookworm
 
 RUN useradd --create-home --uid 10001 acclimate && install -d -o acclimate /state /bundle
 COPY . /source
-RUN pip install --no-cache-dir /source
+ARG EXTRAS
+RUN pip install --no-cache-dir /source${EXTRAS:+[$EXTRAS]}
 
 USER acclimate
 WORKDIR /state

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..models.errors import AcclimateError
+from ..models.images import Preprocessing
+from .metrics.server import Metrics
 
 # What things cost, in bytes.
 BODY_BYTE = 3  # as it arrives, joined, and parsed
@@ -21,6 +23,13 @@ class Budget:
         self.used = 0
         self.decoding = 0
         self.changed = threading.Condition()
+
+    @classmethod
+    def watched(cls, megabytes: float, preprocessing: Preprocessing, metrics: Metrics) -> "Budget":
+        budget = cls(int(megabytes * 1e6), 3 * preprocessing.height * preprocessing.width)
+        metrics.watch("request_memory_bytes", "The budget in use by requests in flight.", lambda: budget.used)
+        metrics.watch("request_memory_limit_bytes", "The whole of that budget.", lambda: budget.size)
+        return budget
 
 
 class Lease:

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
-from ..models.identity import UNNAMED, Reach, StreamKey, line_of
+from ..models.identity import UNNAMED, Reach, StreamKey
 from ..models.images import Decode, Preprocessing
 from ..models.prediction import Prediction
 from ..models.reports import Label, LabelStatus, PastPrediction, StreamReport
@@ -23,10 +23,12 @@ from .budget import Budget, Lease
 from .job import Job
 from .lines import Lines
 from .metrics.server import Metrics
+from .metrics.streams import StreamGauges
 from .retention import Retention
 from .session import FROZEN, Session, earlier_answers, unrecorded_answers
 from .sessions import Sessions
 from .settings import ServerSettings
+from .shares import WHOLE, Share
 from .store import predictions, streams
 from .store.writer import Store, committed
 from .uploads import Ask
@@ -36,39 +38,33 @@ _Answered = tuple[list[Prediction], Future[None] | None]  # with the commit to w
 
 
 class Engine:
-    """Each operation on a stream joins that stream's line before its first `await`."""
+    """The `Service` of one process."""
 
-    def __init__(self, settings: ServerSettings) -> None:
-        self.bundle = Bundle.read(settings.bundle)
-        manifest = self.bundle.manifest
-        self.model = manifest.fingerprint
-        self.runtime = self.bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
+    def __init__(self, settings: ServerSettings, bundle: Bundle, share: Share = WHOLE) -> None:
+        self._bundle = bundle
+        self.manifest = manifest = bundle.manifest
+        self._model = manifest.fingerprint
+        runtime = bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
+        self.runtime = {"engine": runtime.engine, "device": runtime.device, "precision": runtime.precision}
         for spread in (True, False):  # warms it up
-            self.runtime(
-                np.zeros((1, manifest.preprocessing.height, manifest.preprocessing.width, 3), np.uint8), spread
-            )
+            runtime(np.zeros((1, manifest.preprocessing.height, manifest.preprocessing.width, 3), np.uint8), spread)
         threadpool_limits(1, "blas")  # the cores are the encoder's
         self._defaults = StreamSettings(method=settings.method)
-        self._budget = Budget(
-            int(settings.request_memory * 1e6), 3 * manifest.preprocessing.height * manifest.preprocessing.width
-        )
-
         self.metrics = metrics = Metrics(manifest)
-        metrics.watch("request_memory_bytes", "The budget in use by requests in flight.", lambda: self._budget.used)
-        metrics.watch("request_memory_limit_bytes", "The whole of that budget.", lambda: self._budget.size)
+        self._budget = Budget.watched(settings.request_memory, manifest.preprocessing, metrics)
 
         self._store = Store(settings.store, metrics)
-        register = partial(predictions.register_bundle, model=self.model, classes=manifest.classes)
+        register = partial(predictions.register_bundle, model=self._model, classes=manifest.classes)
         self._classes_of = self._store.submit(register, awaited=True).result()
         self._lines = Lines()
-        self._sessions = Sessions(self.bundle, self._store, self._lines, settings, metrics)
-        self._retention = Retention(settings, self.model, self._store, self._sessions, self._lines)
+        self._sessions = Sessions(bundle, share, self._store, self._lines, settings, metrics)
+        self._retention = Retention(settings, self._model, share, self._store, self._sessions, self._lines)
         decode = (
             _device_decoder(manifest.preprocessing)
             if "jpeg" in settings.cuda_speedup
             else manifest.preprocessing.pixels
         )
-        self._batcher = Batcher(decode, self.runtime, settings.threads, metrics)
+        self._batcher = Batcher(decode, runtime, settings.threads, metrics)
 
     async def __aenter__(self) -> "Engine":
         self._sweeper = asyncio.create_task(self._retention.run())
@@ -81,24 +77,30 @@ class Engine:
         self._batcher.close()
         self._store.close()
 
-    def dead_workers(self) -> list[str]:
+    async def check(self) -> None:
+        """A failing store does not stop predictions."""
         threads = (*self._batcher.threads, self._store.thread)
-        return [thread.name for thread in threads if not thread.is_alive()] + ["retention"] * self._sweeper.done()
+        if dead := [thread.name for thread in threads if not thread.is_alive()] + ["retention"] * self._sweeper.done():
+            raise AcclimateError(f"These workers have died: {', '.join(dead)}. Restart the server.", "unavailable")
+
+    async def flush(self) -> None:
+        """Lets other processes read all that has been answered."""
+        await self._store.run(lambda _: None)
 
     def lease(self) -> Lease:
         return Lease(self._budget)
 
+    def stream_gauges(self) -> StreamGauges:
+        return self._sessions.cards.current()
+
     async def exposition(self) -> bytes:
-        gauges = self._sessions.cards.current()
+        gauges = self.stream_gauges()
         return await asyncio.to_thread(lambda: self.metrics.exposition() + gauges.exposition())
 
     async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
-        """In a stream or, under the name `UNNAMED`, with the frozen model."""
         return await self._predict(key, ask, partial(self._answer, key, create=self._defaults))
 
     async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
-        """In a stream that lives from its first request to its last."""
-
         async def answer(job: Job) -> _Answered:
             await job.finished()  # a bad image ends no sequence
             if first and await self._store.run(streams.exists, key) and not await self._earlier_reply(key, ask):
@@ -114,15 +116,11 @@ class Engine:
         return answers
 
     async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]:
-        by_line = defaultdict(list)
-        for i, label in enumerate(labels):
-            by_line[reach.key(label.stream or UNNAMED).line if label.id is None else line_of(label.id)].append(i)
-        statuses: list[LabelStatus] = ["unknown_prediction"] * len(labels)
-
-        async def in_turn(indices: list[int]) -> None:
-            rows = await self._store.run(predictions.named_by, reach, [labels[i] for i in indices])
+        async def in_turn(_: str, labels: list[Label]) -> list[LabelStatus]:
+            statuses: list[LabelStatus] = ["unknown_prediction"] * len(labels)
+            rows = await self._store.run(predictions.named_by, reach, labels)
             by_stream: dict[StreamKey, dict[int, tuple[Any, str]]] = defaultdict(dict)
-            for i, row in zip(indices, rows, strict=True):
+            for i, row in enumerate(rows):
                 if row and labels[i].true_label in self._classes_of.get(row.model, ()):
                     by_stream[StreamKey(row.owner, row.name)][i] = row, labels[i].true_label
                 elif row:
@@ -131,18 +129,18 @@ class Engine:
                 count = partial(Session.label, labelled=list(found.values()))
                 for i, status in zip(found, await self._sessions.change(key, count, create=None), strict=True):
                     statuses[i] = status
+            for status in statuses:
+                self.metrics.labels.labels(status).inc()
+            return statuses
 
-        await asyncio.gather(*(self._lines.join(line, partial(in_turn, own)) for line, own in by_line.items()))
-        for status in statuses:
-            self.metrics.labels.labels(status).inc()
-        return statuses
+        return await self._lines.label(reach, labels, in_turn)
 
     async def configure(self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None) -> StreamReport:
         async def change(key: StreamKey) -> StreamReport:
             if_new = StreamSettings.parse(self._defaults.model_dump() | changes)
             with self._sessions.private_encoders.granted(key, "method" in changes and if_new.private_encoder):
                 await self._sessions.change(key, partial(Session.configure, changes=changes, locked=locked), if_new)
-            return await self._store.run(streams.describe, key, self.model)
+            return await self._store.run(streams.describe, key, self._model)
 
         return await self._unless_locked(reach, name, change)
 
@@ -150,7 +148,7 @@ class Engine:
         async def change(key: StreamKey) -> StreamReport:
             await self._sessions.change(key, Session.reset, create=None)
             self.metrics.resets.inc()
-            return await self._store.run(streams.describe, key, self.model)
+            return await self._store.run(streams.describe, key, self._model)
 
         return await self._unless_locked(reach, name, change)
 
@@ -158,10 +156,10 @@ class Engine:
         await self._unless_locked(reach, name, self._sessions.erase)
 
     async def describe(self, key: StreamKey) -> StreamReport:
-        return await self._lines.join(key.line, lambda: self._store.run(streams.describe, key, self.model))
+        return await self._lines.join(key.line, lambda: self._store.run(streams.describe, key, self._model))
 
     async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
-        return await self._store.run(streams.page, reach.only, self.model, after, limit)
+        return await self._store.run(streams.page, reach.only, self._model, after, limit)
 
     async def predictions(
         self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
@@ -182,7 +180,7 @@ class Engine:
         except AcclimateError as error:
             if error.code != "unavailable":
                 raise
-            answers = await asyncio.to_thread(unrecorded_answers, key, self.bundle, await job.finished())
+            answers = await asyncio.to_thread(unrecorded_answers, key, self._bundle, await job.finished())
             self.metrics.unrecorded.inc(job.size)
         self.metrics.predictions.inc(job.size)
         return answers

@@ -1,8 +1,13 @@
 """Keeps each stream's operations in order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
+
+from ..models.identity import UNNAMED, Reach, line_of
+from ..models.reports import Label, LabelStatus
 
 T = TypeVar("T")
 
@@ -27,6 +32,18 @@ class Lines:
         task = self._last[line] = asyncio.create_task(in_turn())
         task.add_done_callback(leave)
         return asyncio.shield(task)
+
+    async def label(
+        self, reach: Reach, labels: Sequence[Label], apply: Callable[[str, list[Label]], Awaitable[list[LabelStatus]]]
+    ) -> list[LabelStatus]:
+        """Has each line's labels applied in its turn."""
+        lines = [reach.key(one.stream or UNNAMED).line if one.id is None else line_of(one.id) for one in labels]
+        by_line = defaultdict(list)
+        for line, label in zip(lines, labels, strict=True):
+            by_line[line].append(label)
+        results = await asyncio.gather(*(self.join(line, partial(apply, line, own)) for line, own in by_line.items()))
+        statuses = dict(zip(by_line, map(iter, results), strict=True))
+        return [next(statuses[line]) for line in lines]
 
     def busy(self, line: str) -> bool:
         return line in self._last

@@ -1,4 +1,4 @@
-"""Keeps the store within its age and size."""
+"""Keeps the store within its age and size. A shard touches only its own streams, or it would claim the others."""
 
 import asyncio
 import time
@@ -12,6 +12,7 @@ from .lines import Lines
 from .session import Session
 from .sessions import Sessions
 from .settings import ServerSettings
+from .shares import Share
 from .store import expiry
 from .store.writer import Store
 
@@ -20,8 +21,11 @@ SEQUENCE_SECONDS = 3600  # of silence, after which a `/v2` sequence is taken to 
 
 
 class Retention:
-    def __init__(self, settings: ServerSettings, model: str, store: Store, sessions: Sessions, lines: Lines) -> None:
-        self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes
+    def __init__(
+        self, settings: ServerSettings, model: str, share: Share, store: Store, sessions: Sessions, lines: Lines
+    ) -> None:
+        self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / share.count
+        self._share = share
         self._model, self._store, self._sessions, self._lines = model, store, sessions, lines
 
     async def run(self) -> None:
@@ -35,15 +39,16 @@ class Retention:
 
     async def end_sequences(self, before: float) -> None:
         async def end(key: StreamKey) -> None:
-            if key in await self._store.run(expiry.abandoned_sequences, before, key.name):  # it may have just gone on
+            # It may have just gone on.
+            if key in await self._store.run(expiry.abandoned_sequences, self._share, before, key.name):
                 await self._sessions.erase(key)
 
-        for key in await self._store.run(expiry.abandoned_sequences, before):
+        for key in await self._store.run(expiry.abandoned_sequences, self._share, before):
             await self._lines.join(key.line, partial(end, key))
 
     async def _remove_oldest(self) -> bool:
         """Says whether there may be more."""
-        rows = await self._store.run(expiry.expired, self._model, time.time() - self._seconds, self._bytes)
+        rows = await self._store.run(expiry.expired, self._share, self._model, time.time() - self._seconds, self._bytes)
         # What a stream learnt from these must outlast them.
         for key in {StreamKey(row.owner, row.name) for row in rows if row.unsaved}:
             await self._lines.join(key.line, partial(self._sessions.change, key, Session.save, create=None))

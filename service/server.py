@@ -1,23 +1,25 @@
-"""Runs the application on a port."""
+"""Runs the application on a port: in this process, or on a cluster."""
 
 import gc
 import ipaddress
 import logging
 import signal
 import socket
+import time
+from contextlib import suppress
 
 import uvicorn
 
+from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.reports import MAX_FRAME
 from .access import Keys
 from .api.app import create_app
-from .api.sockets import Sockets
+from .api.sockets import DRAIN_SECONDS, Sockets
+from .cluster.connection import connected
 from .engine import Engine
 from .logs import set_up_logs
 from .settings import ServerSettings
-
-DRAIN_SECONDS = 20
 
 logger = logging.getLogger("acclimate")
 
@@ -27,7 +29,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn would close WebSockets with their answers unsent.
-        await self.sockets.drain(DRAIN_SECONDS / 4)
+        await self.sockets.drain()
         await super().shutdown(sockets)
 
 
@@ -36,34 +38,59 @@ def serve(settings: ServerSettings) -> None:
     keys = Keys(settings.api_keys) if settings.api_keys else None
     with _bind(settings.host, settings.port) as listener:
         address, port = listener.getsockname()[:2]
-        if not (keys or settings.no_auth or ipaddress.ip_address(address).is_loopback):
+        loopback = ipaddress.ip_address(address).is_loopback
+        if settings.local_only and not loopback:
             raise AcclimateError(
                 f"On {settings.host}, anyone who reaches this machine could read and teach its streams. "
                 "Give --api-keys, or --no-auth if something else guards the port."
             )
         set_up_logs(settings.log_format == "json", settings.log_requests)
-        engine = Engine(settings)
-        sockets = Sockets(engine, settings.max_sockets)
-        config = uvicorn.Config(
-            create_app(engine, sockets, keys, local_only=not (keys or settings.no_auth)),
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,  # nothing here reads a client's address
-            timeout_graceful_shutdown=DRAIN_SECONDS,
-            ws="websockets-sansio",
-            ws_max_size=MAX_FRAME,
-            ws_per_message_deflate=False,  # images do not shrink, and a small frame could hide a huge one
-            ws_ping_timeout=None,  # a paused socket's pong waits behind its frames
-        )
-        server = _Server(config)
-        server.sockets = sockets
-        for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at the end; a drain is no failure
-            signal.signal(stop, server.handle_exit)
-        gc.freeze()  # or each full collection would walk all that was imported, and stall every request
-        listener.listen(2048)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        logger.info("Serving %s at http://%s:%d", settings.bundle, host, port)
-        server.run([listener])
+        settings, bundle = settings.model_copy(update={"port": port}), Bundle.read(settings.bundle)
+        if settings.ray:
+            listener.close()  # Ray's proxy takes the port
+            _serve_on_ray(settings, bundle, keys, on_every_node=not loopback)
+        else:
+            _serve_here(settings, bundle, keys, listener)
+
+
+def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, listener: socket.socket) -> None:
+    engine = Engine(settings, bundle)
+    sockets = Sockets(engine, settings.max_sockets)
+    config = uvicorn.Config(
+        create_app(engine, sockets, keys, settings),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,  # nothing here reads a client's address
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        ws="websockets-sansio",
+        ws_max_size=MAX_FRAME,
+        ws_per_message_deflate=False,  # images do not shrink, and a small frame could hide a huge one
+        ws_ping_timeout=None,  # a paused socket's pong waits behind its frames
+    )
+    server = _Server(config)
+    server.sockets = sockets
+    for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at the end; a drain is no failure
+        signal.signal(stop, server.handle_exit)
+    gc.freeze()  # or each full collection would walk all that was imported, and stall every request
+    listener.listen(2048)
+    _announce(settings)
+    server.run([listener])
+
+
+def _serve_on_ray(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_every_node: bool) -> None:
+    with connected(settings):
+        from .cluster.driver import deployed
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's own would exit at once
+        with deployed(settings, bundle, keys, on_every_node), suppress(KeyboardInterrupt):
+            _announce(settings)
+            while True:
+                time.sleep(1)
+
+
+def _announce(settings: ServerSettings) -> None:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    logger.info("Serving %s at http://%s:%d", settings.bundle, host, settings.port)
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -19,6 +19,7 @@ from .metrics.streams import Cards
 from .private import PrivateEncoders
 from .session import Session
 from .settings import ServerSettings
+from .shares import Share
 from .store import expiry, streams
 from .store.writer import Store, committed
 
@@ -29,7 +30,9 @@ FEW = 8  # images that an encoder's thread may go on to answer, while the rest o
 class Sessions:
     """`apply`, `change` and `erase` must be called in the stream's turn."""
 
-    def __init__(self, bundle: Bundle, store: Store, lines: Lines, settings: ServerSettings, metrics: Metrics) -> None:
+    def __init__(
+        self, bundle: Bundle, share: Share, store: Store, lines: Lines, settings: ServerSettings, metrics: Metrics
+    ) -> None:
         self._bundle = bundle
         self._store = store
         self._lines = lines
@@ -37,7 +40,7 @@ class Sessions:
         self._max_streams = settings.streams_allowed
         self._budget = settings.stream_memory * 1e6
         self._workers = ThreadPoolExecutor(settings.threads, "learner")
-        holders = store.submit(partial(streams.with_method, method="retrain-all"), awaited=True).result()
+        holders = store.submit(partial(streams.with_method, method="retrain-all", share=share), awaited=True).result()
         self.private_encoders = PrivateEncoders(holders, settings.max_retrain_all)
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0

@@ -1,9 +1,9 @@
 """What a server can be told. docs/operations.md says what each means."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ..models.options import Options
 from ..models.runtime import Precision, Speedup, cores
@@ -36,8 +36,37 @@ class ServerSettings(Options):
     max_sockets: int = Field(default=512, ge=0)
     max_retrain_all: int = Field(default=2, ge=0)
 
+    ray: str | None = None
+    shards: int = Field(default=2, ge=1, le=1024)
+    shard_gpus: float = Field(default=0, ge=0, le=1)
+    ingresses: int = Field(default=2, ge=1, le=1024)
+
     log_format: Literal["text", "json"] = "text"
     log_requests: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_for_a_cluster(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Nothing is left to a shard's own machine, so that all compute alike."""
+        if not given.get("ray"):
+            return given
+        cuda = given.get("device") == "cuda" or (given.get("shard_gpus") and given.get("device") != "cpu")
+        device = {"device": "cuda" if cuda else "cpu"} if given.get("device", "auto") == "auto" else {}
+        return {"threads": 1, "shard_gpus": int(bool(cuda))} | given | device
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if not self.ray and (given := sorted({"shards", "shard_gpus", "ingresses"} & self.model_fields_set)):
+            raise ValueError(f"--{given[0].replace('_', '-')} is for a cluster. Add --ray local, or --ray ADDRESS")
+        if self.ray and not self.store.startswith("postgres"):
+            raise ValueError("Shards share their state through PostgreSQL. Add --store postgresql://USER@HOST/DATABASE")
+        if self.ray and (self.device == "cuda") != bool(self.shard_gpus):
+            raise ValueError("--device and --shard-gpus disagree. Leave one out")
+        return self
+
+    @property
+    def local_only(self) -> bool:
+        return not (self.api_keys or self.no_auth)
 
     @property
     def in_memory(self) -> bool:

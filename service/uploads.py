@@ -20,6 +20,10 @@ class Upload:
     data: bytes | str | Array  # text is base64, or a data URL
     ref: str | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.data) if isinstance(self.data, bytes | str) else self.data.nbytes
+
     def pixels(self, decode: Decode, index: int, lease: Lease) -> Array:
         name = image_name(index, self.ref)
         data = _decoded(self.data, name) if isinstance(self.data, str) else self.data

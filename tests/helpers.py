@@ -8,7 +8,10 @@ import pytest
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from acclimate.models.bundle import Bundle
 from acclimate.models.lessons import Outcomes
+from acclimate.service.engine import Engine
+from acclimate.service.settings import ServerSettings
 from acclimate.training.balance import Balance
 from acclimate.training.probe import fit_heads
 from acclimate.training.settings import TrainingSettings
@@ -45,6 +48,10 @@ def eventually(condition):
 def run(*arguments, **options):
     command = [sys.executable, "-P", "-m", "acclimate", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def engine_for(bundle, **settings):
+    return Engine(ServerSettings(bundle=bundle, store="none", **settings), Bundle.read(bundle))
 
 
 def new_encoder(backbone="conv4", **settings):

@@ -33,6 +33,7 @@ class Endpoint:
     url: str
     path: str  # %d stands for a stream's number
     multipart: bool = False
+    files: int = 1  # copies of the image in a multipart body
 
     def request(self, image: bytes) -> tuple[str, bytes]:
         """The content type and the body."""
@@ -40,7 +41,8 @@ class Endpoint:
             return "image/jpeg", image
         head = f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="images"; filename="a.jpg"\r\n'
         head += "Content-Type: image/jpeg\r\n\r\n"
-        return f"multipart/form-data; boundary={_BOUNDARY}", head.encode() + image + f"\r\n--{_BOUNDARY}--\r\n".encode()
+        parts = (head.encode() + image + b"\r\n") * self.files
+        return f"multipart/form-data; boundary={_BOUNDARY}", parts + f"--{_BOUNDARY}--\r\n".encode()
 
 
 def some_jpegs(folder: Path, number: int) -> list[bytes]:

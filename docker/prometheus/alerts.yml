@@ -55,11 +55,18 @@ groups:
           summary: "{{ $labels.instance }} is down most of the time."
           action: Read its log. If it has API keys, give Prometheus an operator's.
 
+      - alert: ShardDown
+        expr: avg_over_time(acclimate_shard_up[5m]) < 0.5
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.process }} of {{ $labels.instance }} is down most of the time, and its streams are refused."
+          action: See with `ray status` whether the cluster has room for it, and read the server's log.
+
       - alert: Errors
         expr: |
           increase(acclimate_errors_total{code="internal_error"}[10m]) > 0
-          or rate(acclimate_errors_total{code!="overloaded"}[10m])
-            > on (instance) group_left 0.05 * rate(acclimate_predictions_total[10m]) + 0.02
+          or sum without (process) (rate(acclimate_errors_total{code!="overloaded"}[10m]))
+            > on (instance) group_left 0.05 * sum without (process) (rate(acclimate_predictions_total[10m])) + 0.02
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -1,4 +1,4 @@
-"""The web application around an engine."""
+"""The web application around a service."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,7 +9,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from ...models.errors import AcclimateError
 from ..access import Keys
-from ..engine import Engine
+from ..contract import Service
+from ..settings import ServerSettings
 from .errors import ErrorReply, add_error_handlers
 from .guard import Guard, caller_of
 from .observed import Observed
@@ -20,29 +21,28 @@ from .rest import rest_routes
 from .sockets import Sockets
 
 
-def create_app(engine: Engine, sockets: Sockets, keys: Keys | None, local_only: bool) -> FastAPI:
+def create_app(service: Service, sockets: Sockets, keys: Keys | None, settings: ServerSettings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with engine:
+        async with service:
             yield
 
     async def ready() -> dict[str, str]:
-        """The server listens only once the model is warm. A failing store does not stop predictions."""
-        if dead := engine.dead_workers():
-            raise AcclimateError(f"These workers have died: {', '.join(dead)}. Restart the server.", "unavailable")
+        """The server listens only once the model is warm."""
+        await service.check()
         if sockets.draining.is_set():
             raise AcclimateError("The server is stopping.", "unavailable")
         return {"status": "ok"}
 
     app = FastAPI(title="Acclimate", version=version("acclimate"), lifespan=lifespan, redoc_url=None)
-    add_predict_routes(app, engine)
-    app.include_router(rest_routes(engine))
-    app.include_router(oip_routes(engine, ready))
+    add_predict_routes(app, service)
+    app.include_router(rest_routes(service))
+    app.include_router(oip_routes(service, ready))
     app.include_router(page_routes())
     app.add_api_websocket_route("/v1/streams/{name}/ws", sockets.serve)
     app.get("/readyz", responses={503: {"model": ErrorReply}})(ready)
-    app.add_middleware(Guard, keys=keys, local_only=local_only)
-    app.add_middleware(Observed, metrics=engine.metrics)
+    app.add_middleware(Guard, keys=keys, local_only=settings.local_only)
+    app.add_middleware(Observed, metrics=service.metrics, sends_id=not settings.ray)  # Ray sends it itself
     add_error_handlers(app)
 
     @app.get("/healthz")
@@ -52,6 +52,6 @@ def create_app(engine: Engine, sockets: Sockets, keys: Keys | None, local_only: 
     @app.get("/metrics", response_class=Response)
     async def metrics(request: Request) -> Response:
         caller_of(request).must_be_operator("read the metrics, which name every stream")
-        return Response(await engine.exposition(), media_type=CONTENT_TYPE_LATEST)
+        return Response(await service.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     return app

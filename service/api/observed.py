@@ -20,9 +20,9 @@ logger = logging.getLogger("acclimate.requests")
 
 
 class Observed:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, sends_id: bool) -> None:
         self._app = app
-        self._metrics = metrics
+        self._metrics, self._sends_id = metrics, sends_id
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -36,7 +36,8 @@ class Observed:
             nonlocal status
             if message["type"] in _STARTS:
                 status = message.get("status", 101)
-                message["headers"] = [*message.get("headers", ()), (b"x-request-id", id.encode())]
+                if self._sends_id:
+                    message["headers"] = [*message.get("headers", ()), (b"x-request-id", id.encode())]
             await send(message)
 
         try:

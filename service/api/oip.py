@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from ...models.errors import AcclimateError
 from ...models.identity import SEQUENCE, UNNAMED, checked_name
 from ...models.prediction import Detail, Prediction
-from ..engine import Engine
+from ..contract import Service
 from ..uploads import Ask
 from .bodies import whole
 from .guard import caller_of
@@ -20,9 +20,9 @@ from .predict import described, retry_key_of
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
 
 
-def oip_routes(engine: Engine, check_ready: Callable[[], Awaitable[object]]) -> APIRouter:
+def oip_routes(service: Service, check_ready: Callable[[], Awaitable[object]]) -> APIRouter:
     router, model = APIRouter(prefix="/v2"), APIRouter()
-    classes = engine.bundle.manifest.classes
+    classes = service.manifest.classes
 
     @router.get("")
     async def server_metadata() -> dict[str, Any]:
@@ -50,7 +50,7 @@ def oip_routes(engine: Engine, check_ready: Callable[[], Awaitable[object]]) -> 
 
     @model.post("/infer", openapi_extra=_BODY | described())
     async def infer(request: Request) -> Response:
-        with engine.lease() as lease:
+        with service.lease() as lease:
             inference, uploads = read_request(await whole(request, lease), request.headers.get(JSON_LENGTH), lease)
             answers = await predict(request, inference, Ask(uploads, Detail(), lease, retry_key_of(request)))
             head, binary = await asyncio.to_thread(write_reply, inference, answers, classes)
@@ -61,11 +61,13 @@ def oip_routes(engine: Engine, check_ready: Callable[[], Awaitable[object]]) -> 
     async def predict(request: Request, inference: Inference, ask: Ask) -> list[Prediction]:
         reach, given = caller_of(request).reach(None), inference.parameters
         if not given.sequence_id:
-            return await engine.predict(reach.key(UNNAMED if given.stream is None else checked_name(given.stream)), ask)
+            return await service.predict(
+                reach.key(UNNAMED if given.stream is None else checked_name(given.stream)), ask
+            )
         if given.stream is not None:
             raise AcclimateError("Give either the parameter stream or a sequence_id.", "bad_request")
         key = reach.key(SEQUENCE + checked_name(str(given.sequence_id), "a sequence"))
-        return await engine.predict_in_sequence(key, ask, given.sequence_start, given.sequence_end)
+        return await service.predict_in_sequence(key, ask, given.sequence_start, given.sequence_end)
 
     router.include_router(model, prefix=f"/models/{MODEL}")
     router.include_router(model, prefix=f"/models/{MODEL}/versions/1", include_in_schema=False)

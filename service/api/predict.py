@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ...models.identity import UNNAMED, checked_name
 from ...models.options import Options
-from ..engine import Engine
+from ..contract import Service
 from ..uploads import Ask
 from .bodies import IMAGES_BODY, json_reply, read_images
 from .errors import REFUSALS
@@ -39,13 +39,13 @@ def described(**models: type[BaseModel]) -> dict[str, Any]:
     return {"parameters": parameters}
 
 
-def add_predict_routes(app: FastAPI, engine: Engine) -> None:
+def add_predict_routes(app: FastAPI, service: Service) -> None:
     async def answer(request: Request, name: str, shape: type[StreamQuery]) -> Response:
         query, retry_key = shape.parse(dict(request.query_params)), retry_key_of(request)
         key = caller_of(request).reach(query.owner).key(name)
-        with engine.lease() as lease:
+        with service.lease() as lease:
             ask = Ask(await read_images(request, query.ref, lease), query, lease, retry_key)
-            reply = PredictReply(model=engine.model, predictions=await engine.predict(key, ask))
+            reply = PredictReply(model=service.manifest.fingerprint, predictions=await service.predict(key, ask))
             return await json_reply(reply, small=len(ask.uploads) == 1)
 
     replies: dict[str, Any] = {"response_model": PredictReply, "responses": REFUSALS}

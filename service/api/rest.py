@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ...models.identity import Reach, checked_name
 from ...models.reports import StreamReport
-from ..engine import Engine
+from ..contract import Service
 from .bodies import documented, json_reply, read_json
 from .errors import REFUSALS
 from .guard import caller_of
@@ -28,57 +28,54 @@ def _reach(request: Request, query: Whose) -> Reach:
     return caller_of(request).reach(query.owner)
 
 
-def rest_routes(engine: Engine) -> APIRouter:
+def rest_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=REFUSALS)
 
     @router.put("/streams/{name}", openapi_extra=documented(StreamChange))
     async def configure_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Creates a stream, or changes the settings that are given."""
-        with engine.lease() as lease:
+        with service.lease() as lease:
             change = await read_json(request, StreamChange, lease)
         if change.locked is not None:
             caller_of(request).check_may_lock(query.owner)
         changes = change.model_dump(exclude_unset=True, exclude={"locked"})
-        return await engine.configure(_reach(request, query), checked_name(name), changes, change.locked)
+        return await service.configure(_reach(request, query), checked_name(name), changes, change.locked)
 
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
-        found, following = await engine.streams(_reach(request, query), query.after, query.limit)
+        found, following = await service.streams(_reach(request, query), query.after, query.limit)
         return await json_reply(StreamsReply(streams=found, next=following))
 
     @router.get("/streams/{name}")
     async def describe_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
-        return await engine.describe(_reach(request, query).key(checked_name(name)))
+        return await service.describe(_reach(request, query).key(checked_name(name)))
 
     @router.post("/streams/{name}/reset")
     async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Forgets what was learnt. Settings, past predictions and their labels stay."""
-        return await engine.reset(_reach(request, query), checked_name(name))
+        return await service.reset(_reach(request, query), checked_name(name))
 
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
-        await engine.erase(_reach(request, query), checked_name(name))
+        await service.erase(_reach(request, query), checked_name(name))
 
     @router.post("/labels", openapi_extra=documented(Labels))
     async def label(request: Request, query: WhoseQuery) -> LabelsReply:
         """Gives earlier predictions their true classes. They are stored before the reply is sent."""
-        with engine.lease() as lease:
+        with service.lease() as lease:
             labels = (await read_json(request, Labels, lease)).labels
-            return LabelsReply.of(await engine.label(_reach(request, query), labels))
+            return LabelsReply.of(await service.label(_reach(request, query), labels))
 
     @router.get("/predictions", response_model=PredictionsReply)
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
-        found, following = await engine.predictions(_reach(request, query), **query.model_dump(exclude={"owner"}))
+        found, following = await service.predictions(_reach(request, query), **query.model_dump(exclude={"owner"}))
         return await json_reply(PredictionsReply(predictions=found, next=following))
 
     @router.get("/model")
     async def describe_model() -> dict[str, Any]:
         """The bundle's manifest, and the runtime in use."""
-        runtime = engine.runtime
-        return engine.bundle.manifest.model_dump(mode="json") | {
-            "runtime": {"engine": runtime.engine, "device": runtime.device, "precision": runtime.precision}
-        }
+        return service.manifest.model_dump(mode="json") | {"runtime": service.runtime}
 
     return router

@@ -6,13 +6,14 @@ from typing import Self
 
 from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, Field, model_validator
+from starlette.websockets import WebSocketState
 
 from ...models.errors import AcclimateError
 from ...models.identity import Reach, checked_name
 from ...models.options import Options
 from ...models.reports import MAX_LABELS, Label, Text
 from ..budget import BODY_BYTE, JSON_VALUE, Lease
-from ..engine import Engine
+from ..contract import Service
 from ..uploads import Ask, Upload
 from .bodies import json_values, parsed
 from .errors import ErrorReply, failure
@@ -21,6 +22,7 @@ from .shapes import Image, LabelsReply, PredictReply, RetryKey, SocketQuery
 
 PIPELINE = 32  # frames that may wait for their answers, before the socket is paused
 PIPELINE_BYTES = 16 * 2**20
+DRAIN_SECONDS = 20  # for requests, at a stop. Sockets get a quarter of it.
 _RESTARTING = 1012
 
 
@@ -46,26 +48,26 @@ def _cost(content: bytes, is_text: bool, lease: Lease) -> int:
 
 
 class Sockets:
-    def __init__(self, engine: Engine, limit: int) -> None:
-        self._engine, self._limit = engine, limit
+    def __init__(self, service: Service, limit: int) -> None:
+        self._service, self._limit = service, limit
         self._readers: set[asyncio.Task[None]] = set()
         self._open = 0
-        engine.metrics.watch("open_sockets", "Open WebSockets.", lambda: self._open)
+        service.metrics.watch("open_sockets", "Open WebSockets.", lambda: self._open)
         self.draining = asyncio.Event()
 
-    async def drain(self, seconds: float) -> None:
+    async def drain(self) -> None:
         """Reads no more frames, and answers those that it has."""
         self.draining.set()
         for reader in self._readers:
             reader.cancel()
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(DRAIN_SECONDS / 4):
                 while self._open:
                     await asyncio.sleep(0.02)
 
     async def serve(self, socket: WebSocket, name: str) -> None:
         query = SocketQuery.parse(dict(socket.query_params))
-        conversation = _Conversation(self._engine, caller_of(socket).reach(query.owner), checked_name(name), query)
+        conversation = _Conversation(self._service, caller_of(socket).reach(query.owner), checked_name(name), query)
         if self.draining.is_set():
             raise AcclimateError("The server is stopping. Try again.", "unavailable")
         if self._open >= self._limit:
@@ -82,11 +84,12 @@ class Sockets:
 
 
 class _Conversation:
-    def __init__(self, engine: Engine, reach: Reach, name: str, query: SocketQuery) -> None:
-        self._engine, self._reach, self._name, self._query = engine, reach, name, query
+    def __init__(self, service: Service, reach: Reach, name: str, query: SocketQuery) -> None:
+        self._service, self._reach, self._name, self._query = service, reach, name, query
         self._pending: asyncio.Queue[tuple[asyncio.Task[BaseModel], int] | None] = asyncio.Queue()
         self._bytes = 0
         self._answered = asyncio.Event()
+        self._has_gap = False  # a restarting shard refused images, which must not be overtaken
 
     async def read(self, socket: WebSocket) -> None:
         try:
@@ -94,7 +97,7 @@ class _Conversation:
                 is_text = frame.get("bytes") is None
                 content = frame["text"].encode() if is_text else frame["bytes"]
                 # A frame waits for room. Shed, and then sent again, it would be learnt from out of order.
-                await (lease := self._engine.lease()).reserve(_cost(content, is_text, lease))
+                await (lease := self._service.lease()).reserve(_cost(content, is_text, lease))
                 # Tasks start in the order made, and each joins the stream's line at once.
                 self._pending.put_nowait((asyncio.create_task(self._answer(content, is_text, lease)), len(content)))
                 self._bytes += len(content)
@@ -108,13 +111,14 @@ class _Conversation:
     async def write(self, socket: WebSocket) -> None:
         while pending := await self._pending.get():
             if isinstance(reply := await pending[0], ErrorReply):
-                self._engine.metrics.errors.labels(reply.error.code).inc()
+                self._service.metrics.errors.labels(reply.error.code).inc()
             with suppress(WebSocketDisconnect, RuntimeError):  # what a client has sent is applied even if it has left
                 await socket.send_text(reply.model_dump_json())
             self._bytes -= pending[1]
             self._answered.set()
-        with suppress(WebSocketDisconnect, RuntimeError):
-            await socket.close(_RESTARTING)
+        if socket.client_state == WebSocketState.CONNECTED:
+            with suppress(WebSocketDisconnect, RuntimeError):
+                await socket.close(_RESTARTING)
 
     async def _answer(self, content: bytes, is_text: bool, lease: Lease) -> BaseModel:
         try:
@@ -131,11 +135,18 @@ class _Conversation:
     async def _follow(self, frame: Frame, lease: Lease) -> BaseModel:
         if frame.labels is not None:
             labels = [label.model_copy(update={"stream": label.stream or self._name}) for label in frame.labels]
-            return LabelsReply.of(await self._engine.label(self._reach, labels))
+            return LabelsReply.of(await self._service.label(self._reach, labels))
         images = [frame] if frame.images is None else frame.images
         uploads = [Upload(image.data or "", image.ref) for image in images]
         return await self._predict(uploads, lease, frame.idempotency_key)
 
     async def _predict(self, uploads: list[Upload], lease: Lease, retry_key: str | None) -> PredictReply:
-        answers = await self._engine.predict(self._reach.key(self._name), Ask(uploads, self._query, lease, retry_key))
-        return PredictReply(model=self._engine.model, predictions=answers)
+        if self._has_gap:
+            raise AcclimateError("An earlier frame was refused. Connect again, and go on from it.", "unavailable")
+        ask = Ask(uploads, self._query, lease, retry_key)
+        try:
+            answers = await self._service.predict(self._reach.key(self._name), ask)
+        except AcclimateError as error:
+            self._has_gap |= error.code == "unavailable"
+            raise
+        return PredictReply(model=self._service.manifest.fingerprint, predictions=answers)

@@ -10,6 +10,7 @@ from prometheus_client import (
     Gauge,
     Histogram,
     Info,
+    Metric,
     ProcessCollector,
     disable_created_metrics,
     generate_latest,
@@ -64,6 +65,9 @@ class Metrics:
 
     def watch(self, name: str, meaning: str, value: Callable[[], float]) -> None:
         Gauge(f"acclimate_{name}", meaning, registry=self._registry).set_function(value)
+
+    def families(self) -> list[Metric]:
+        return list(self._registry.collect())
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

@@ -120,18 +120,32 @@ class Cards:
 
 
 class StreamGauges(Collector):
-    def __init__(self, cards: list[Card]) -> None:
+    def __init__(self, cards: list[Card], hidden: Array | int = 0) -> None:
         self._cards = cards
+        self._hidden = hidden + np.zeros(3, int)  # the tally of the cards that were cut
+
+    @classmethod
+    def joined(cls, parts: Sequence["StreamGauges"]) -> "StreamGauges":
+        return cls([card for part in parts for card in part._cards], sum(part._hidden for part in parts))
+
+    def cut(self) -> "StreamGauges":
+        """Keeps the worst by each worry, then the second worst by each, and so on; but all the unwell first."""
+        worries = _worries_of(self._cards)
+        rankings = np.argsort(-worries, axis=0, kind="stable")[:MAX_STREAMS]
+        unwell = np.take_along_axis(worries, rankings, axis=0) > 1
+        in_turn = dict.fromkeys([*rankings[unwell].tolist(), *rankings[~unwell].tolist()])
+        kept = list(islice(in_turn, MAX_STREAMS))
+        return StreamGauges([self._cards[i] for i in kept], self._hidden + _tally(np.delete(worries, kept, axis=0)))
 
     def exposition(self) -> bytes:
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        worries = np.array([card.worries for card in self._cards]).reshape(-1, 5)
-        shown, (harmed, shifted, *_) = self._worst_first(worries), (worries > 1).sum(0)
+        cut = self.cut()
+        shown, left_out = cut._cards, cut._hidden[-1]
+        harmed, shifted, _ = cut._hidden + _tally(_worries_of(shown))
         yield GaugeMetricFamily("acclimate_streams_fallen_back", "Streams that have fallen back.", value=harmed)
         yield GaugeMetricFamily("acclimate_streams_shifted", "Streams whose shift is over 5.", value=shifted)
-        left_out = len(self._cards) - len(shown)
         yield GaugeMetricFamily("acclimate_streams_left_out", "Active streams with no series.", value=left_out)
         for name, meaning in _SIGNS.items():
             gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream"])
@@ -146,9 +160,11 @@ class StreamGauges(Collector):
                     gauge.add_metric([card.key.owner, card.key.name, part], value)
             yield gauge
 
-    def _worst_first(self, worries: Array) -> list[Card]:
-        """The worst by each worry, then the second worst by each, and so on; but all the unwell before the rest."""
-        rankings = np.argsort(-worries, axis=0, kind="stable")[:MAX_STREAMS]
-        unwell = np.take_along_axis(worries, rankings, axis=0) > 1
-        in_turn = dict.fromkeys([*rankings[unwell].tolist(), *rankings[~unwell].tolist()])
-        return [self._cards[i] for i in islice(in_turn, MAX_STREAMS)]
+
+def _worries_of(cards: Sequence[Card]) -> Array:
+    return np.array([card.worries for card in cards]).reshape(-1, 5)
+
+
+def _tally(worries: Array) -> Array:
+    """The streams that are harmed, those that are shifted, and all."""
+    return np.array([*(worries[:, :2] > 1).sum(0), len(worries)])

@@ -7,21 +7,23 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...models.identity import SEQUENCE, StreamKey
+from ..shares import Share
 from .schema import predictions, progress, snapshots, streams
 
 AT_ONCE = 2000
 
 
-def expired(db: sa.Connection, model: str, before: float, budget: float) -> list[Any]:
+def expired(db: sa.Connection, share: Share, model: str, before: float, budget: float) -> list[Any]:
     """The oldest predictions that are too old or do not fit. `unsaved` marks those that a recovery would replay."""
-    excess = float(db.scalar(sa.select(sa.func.sum(progress.c.size))) or 0) - budget
+    own = share.holds(streams.c.slot)
+    excess = float(db.scalar(sa.select(sa.func.sum(progress.c.size)).join(streams).where(own)) or 0) - budget
     p = predictions.c
     first = db.scalar(sa.select(p.time).order_by(p.serial).limit(1))
     if first is None or (excess <= 0 and first >= before):
         return []
     unsaved = p.number >= sa.func.coalesce(snapshots.c.events, 0)
     query = sa.select(p.serial, p.time, p.size, unsaved.label("unsaved"), streams.c.owner, streams.c.name)
-    query = query.select_from(predictions).join(streams)
+    query = query.select_from(predictions).join(streams).where(own)
     query = query.outerjoin(snapshots, (snapshots.c.stream_id == p.stream_id) & (snapshots.c.model == p.model))
     found = []
     # Only this bundle's streams can be saved first, so another's unsaved rows stay.
@@ -51,8 +53,9 @@ def thin(db: sa.Connection, key: StreamKey) -> bool:
     return len(serials) == AT_ONCE
 
 
-def abandoned_sequences(db: sa.Connection, before: float, name: str | None = None) -> list[StreamKey]:
+def abandoned_sequences(db: sa.Connection, share: Share, before: float, name: str | None = None) -> list[StreamKey]:
     query = sa.select(streams.c.owner, streams.c.name).join(progress).where(streams.c.name.startswith(SEQUENCE))
+    query = query.where(share.holds(streams.c.slot))
     query = query if name is None else query.where(streams.c.name == name)
     query = query.group_by(streams.c.owner, streams.c.name).having(sa.func.max(progress.c.time) < before)
     return [StreamKey(*row) for row in db.execute(query.limit(AT_ONCE))]

@@ -34,6 +34,7 @@ streams = sa.Table(
     sa.Column("id", _Serial, primary_key=True),
     sa.Column("owner", sa.Text, nullable=False),
     sa.Column("name", sa.Text, nullable=False),
+    sa.Column("slot", sa.BigInteger, nullable=False),  # tells its shard
     sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("scorecard", sa.JSON, nullable=False),
     sa.Column("locked", sa.Boolean, nullable=False, default=False),

@@ -10,6 +10,7 @@ from ...models.errors import AcclimateError
 from ...models.identity import SEQUENCE, UNNAMED, StreamKey
 from ...models.reports import StreamReport
 from ...models.scorecard import Scorecard
+from ..shares import Share, slot_of
 from .schema import changes, predictions, progress, snapshots, streams
 
 Record = dict[str, Any]
@@ -66,13 +67,16 @@ def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | N
         if new_settings is None:
             raise no_such_stream(key)
         _check_room(db, key, limit)
-        db.execute(streams.insert().values(owner=key.owner, name=key.name, settings=new_settings, scorecard={}))
+        identity = {"owner": key.owner, "name": key.name, "slot": slot_of(key.line)}
+        db.execute(streams.insert().values(**identity, settings=new_settings, scorecard={}))
+    # Before anything is read: this waits for the last holder's write in flight, and refuses its later ones.
+    stream_id = sa.select(streams.c.id).where(*_is(key)).scalar_subquery()
+    db.execute(progress.update().where(progress.c.stream_id == stream_id).values(epoch=progress.c.epoch + 1))
     stream = db.execute(streams.select().where(*_is(key))).one()
 
     def own(table: sa.Table) -> sa.Select[Any]:
         return table.select().where(table.c.stream_id == stream.id, table.c.model == model)
 
-    db.execute(progress.update().where(progress.c.stream_id == stream.id).values(epoch=progress.c.epoch + 1))
     if not db.execute(own(progress)).first():
         start_of = {"epoch": 1, "events": 0, "vitals": {}, "time": time.time(), "size": 0}
         db.execute(progress.insert().values(stream_id=stream.id, model=model, **start_of))
@@ -89,8 +93,9 @@ def exists(db: sa.Connection, key: StreamKey) -> bool:
     return db.execute(streams.select().where(*_is(key))).first() is not None
 
 
-def with_method(db: sa.Connection, method: str) -> set[StreamKey]:
-    found = db.execute(streams.select().where(streams.c.settings["method"].as_string() == method))
+def with_method(db: sa.Connection, method: str, share: Share) -> set[StreamKey]:
+    own = streams.select().where(share.holds(streams.c.slot))
+    found = db.execute(own.where(streams.c.settings["method"].as_string() == method))
     return {StreamKey(row.owner, row.name) for row in found}
 
 

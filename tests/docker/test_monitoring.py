@@ -78,6 +78,7 @@ def test_every_panel_has_data_from_a_real_prometheus(program, serve, shifted, tm
 
 HEALTHY = {
     "up": "1x120",
+    "acclimate_shard_up": "1x60 0 1x60",
     "acclimate_stream_images": "1000+100x120",
     "acclimate_stream_labels": "200+1x120",
     "acclimate_stream_recent_accuracy": "0.99x60 0.96x60",
@@ -86,7 +87,8 @@ HEALTHY = {
     "acclimate_stream_variety": "1.02x60 1x60",  # 99% of one class
     "acclimate_stream_frozen_variety": "1.02x120",
     "acclimate_stream_shift": "0.1x60 1x60",
-    "acclimate_predictions_total": "0+600x120",
+    'acclimate_predictions_total{process="shard-0"}': "0+600x120",
+    'acclimate_predictions_total{process="ingress-a"}': "0x120",
     'acclimate_errors_total{code="internal_error"}': "0x120",
     'acclimate_errors_total{code="bad_image"}': "0+1x120",
     'acclimate_errors_total{code="overloaded"}': "0x120",
@@ -106,6 +108,7 @@ TROUBLES = [
     ("NewShift", {"acclimate_stream_shift": "_x60 30x60"}),
     ("ServerDown", {"up": "1x60 0x60"}),
     ("ServerDown", {"up": "1x40" + " 0 0 0 0 1" * 16}),
+    ("ShardDown", {"acclimate_shard_up": "1x60 0x60"}),
     ("Errors", {'acclimate_errors_total{code="internal_error"}': "0x70 1x50"}),
     ("Errors", {'acclimate_errors_total{code="bad_image"}': "0x60 0+100x60"}),
     ("Saturated", {'acclimate_errors_total{code="overloaded"}': "0x60 0+100x60"}),

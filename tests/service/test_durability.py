@@ -15,14 +15,12 @@ from acclimate import AcclimateError
 from acclimate.models.bundle import Bundle
 from acclimate.models.identity import SEQUENCE, Reach
 from acclimate.models.prediction import Detail
-from acclimate.service.engine import Engine
 from acclimate.service.metrics.server import Metrics
-from acclimate.service.settings import ServerSettings
 from acclimate.service.store.predictions import register_bundle
 from acclimate.service.store.writer import Store
 from acclimate.service.uploads import Ask, Upload
 from benchmarks.crashes import crash_once, losses
-from tests.helpers import assert_same_answers, eventually, metric
+from tests.helpers import assert_same_answers, engine_for, eventually, metric
 
 
 def test_kills_under_load_lose_nothing_acknowledged(serve, store, shifted):
@@ -90,7 +88,7 @@ def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shif
     key, data, released = Reach().key("camera"), shifted[0].read_bytes(), threading.Event()
 
     async def scenario():
-        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
+        async with engine_for(bundle_path) as engine:
 
             async def recorded():
                 with engine.lease() as lease:
@@ -161,7 +159,7 @@ def test_the_store_s_size_levels_off(serve, shifted, tmp_path):
 
 def test_an_abandoned_sequence_is_erased(bundle_path, shifted):
     async def scenario():
-        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
+        async with engine_for(bundle_path) as engine:
             for name in (SEQUENCE + "7", "lasting"):
                 ask = Ask([Upload(shifted[0].read_bytes())], Detail(), engine.lease())
                 await engine.predict_in_sequence(Reach().key(name), ask, first=True, last=False)

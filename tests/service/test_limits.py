@@ -16,9 +16,8 @@ from acclimate.cli.launch import running_server
 from acclimate.models.files import images_under
 from acclimate.service.api.app import create_app
 from acclimate.service.api.sockets import Sockets
-from acclimate.service.engine import Engine
 from acclimate.service.settings import ServerSettings
-from tests.helpers import assert_same_answers, shared
+from tests.helpers import assert_same_answers, engine_for, shared
 
 
 @pytest.fixture(scope="module")
@@ -117,8 +116,8 @@ def test_bad_images_and_clients_that_leave_harm_no_other(client, http, model, sh
 
 def test_readiness_ends_when_a_worker_dies(bundle_path):
     async def statuses():
-        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
-            app = create_app(engine, Sockets(engine, 0), keys=None, local_only=True)
+        async with engine_for(bundle_path) as engine:
+            app = create_app(engine, Sockets(engine, 0), None, ServerSettings(bundle=bundle_path))
             async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
                 before = await http.get("/readyz")
                 engine._batcher.close()

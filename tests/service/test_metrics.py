@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from acclimate.service.metrics.streams import StreamGauges
 from benchmarks.scrape import fleet
 from tests.helpers import metric
 
@@ -50,3 +51,20 @@ def test_the_figures_are_those_of_the_answers_even_once_a_stream_has_left_memory
         assert value("stream_head_entropy", stream="a", domain="leaning") == pytest.approx(entropy)
         assert value("stream_head_weight", stream="a") == pytest.approx(1)
         assert [value(f"{name}_total") for name in ("predictions", "updates", "resets", "errors")] == [101, 3, 1, 1]
+
+
+def test_shards_cut_their_streams_and_the_whole_is_as_one_server_s():
+    unusual = {str(name): {"fallen_back": name % 2, "shift": name} for name in range(900)}
+    cards = fleet(streams=900, domains=2, classes=2, unusual=unusual).current()._cards
+
+    def samples(gauges):
+        return {family.name: family.samples for family in gauges.collect()}
+
+    joined = samples(StreamGauges.joined([StreamGauges(cards[start::3]).cut() for start in range(3)]))
+    assert [joined[f"acclimate_streams_{n}"][0].value for n in ("fallen_back", "shifted", "left_out")] == [
+        450,
+        894,
+        700,
+    ]
+    shifts = {sample.value for sample in joined["acclimate_stream_shift"]}
+    assert len(shifts) == 200 and set(range(850, 900)) <= shifts

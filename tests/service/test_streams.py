@@ -14,10 +14,8 @@ from acclimate.models.identity import UNNAMED, Reach, StreamKey
 from acclimate.models.prediction import Detail
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
-from acclimate.service.engine import Engine
-from acclimate.service.settings import ServerSettings
 from acclimate.service.uploads import Ask, Upload
-from tests.helpers import assert_same_answers, metric
+from tests.helpers import assert_same_answers, engine_for, metric
 
 
 def test_one_stream_s_learning_leaves_another_s_answers_unchanged(client, model, shifted, name):
@@ -93,7 +91,7 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
     key, quick = StreamKey("local", "ordered"), shifted[0].read_bytes()
 
     async def scenario():
-        async with Engine(ServerSettings(bundle=bundle_path, store="none")) as engine:
+        async with engine_for(bundle_path) as engine:
 
             def send(data, ref):
                 return asyncio.create_task(engine.predict(key, Ask([Upload(data, ref)], Detail(), engine.lease())))
@@ -113,7 +111,7 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
 @pytest.mark.parametrize("stream", [UNNAMED, "new", "known"])
 def test_a_refused_request_leaves_memory_without_a_collection(bundle_path, shifted, stream):
     async def scenario():
-        async with Engine(ServerSettings(bundle=bundle_path, store="none", threads=1)) as engine:
+        async with engine_for(bundle_path, threads=1) as engine:
 
             async def send(name, data):
                 ask = Ask([Upload(data)], Detail(), engine.lease())

@@ -1,0 +1,65 @@
+# Acclimate on KubeRay. This has not been run. docs/cluster.md says what it needs.
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: acclimate
+spec:
+  headGroupSpec:
+    rayStartParams: { num-cpus: "0" } # no shard runs here
+    template:
+      metadata:
+        labels: { app: acclimate }
+      spec:
+        enableServiceLinks: false # or Kubernetes would set ACCLIMATE_PORT to a URL
+        containers:
+          - name: ray-head
+            image: &image acclimate:ray
+            env: &ray
+              - { name: RAY_USAGE_STATS_ENABLED, value: "0" }
+              - { name: RAY_AUTH_MODE, value: token }
+              - { name: RAY_AUTH_TOKEN, valueFrom: { secretKeyRef: { name: acclimate, key: ray-token } } }
+            resources:
+              limits: { cpu: "2", memory: 4Gi }
+            volumeMounts:
+              - { name: ray, mountPath: /tmp/ray }
+          # The shards live as long as this command. Until the head is up it fails, and is started again.
+          - name: acclimate
+            image: *image
+            command: [acclimate, serve, /bundle, --ray, auto, --shards, "4", --threads, "4", --ingresses, "2", --host, 0.0.0.0, --api-keys, /secret/keys.toml]
+            env:
+              - { name: RAY_AUTH_MODE, value: token }
+              - { name: RAY_AUTH_TOKEN, valueFrom: { secretKeyRef: { name: acclimate, key: ray-token } } }
+              - { name: ACCLIMATE_STORE, valueFrom: { secretKeyRef: { name: acclimate, key: store } } }
+            resources:
+              limits: { cpu: "1", memory: 2Gi }
+            volumeMounts:
+              - { name: ray, mountPath: /tmp/ray }
+              - { name: bundle, mountPath: /bundle, readOnly: true }
+              - { name: secret, mountPath: /secret, readOnly: true }
+        terminationGracePeriodSeconds: 120
+        volumes:
+          - { name: ray, emptyDir: {} }
+          - { name: bundle, persistentVolumeClaim: { claimName: acclimate-bundle } }
+          - { name: secret, secret: { secretName: acclimate } }
+  workerGroupSpecs:
+    - groupName: shards
+      replicas: 2
+      rayStartParams: { num-cpus: "8" }
+      template:
+        spec:
+          enableServiceLinks: false
+          containers:
+            - name: ray-worker
+              image: *image
+              env: *ray
+              resources:
+                limits: { cpu: "10", memory: 12Gi } # for GPUs, add nvidia.com/gpu here and --shard-gpus above
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: acclimate
+spec:
+  selector: { app: acclimate }
+  ports:
+    - { name: http, port: 8000 }

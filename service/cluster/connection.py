@@ -1,0 +1,55 @@
+"""Joins a Ray cluster, or starts one on this machine."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from ...models.errors import AcclimateError
+from ..settings import ServerSettings
+
+LOCAL_CLUSTER = "local"
+NAMESPACE = "acclimate"
+
+
+@contextmanager
+def self_contained() -> Iterator[None]:
+    """A cluster that starts in here listens on loopback, and calls nobody. Ray must not have been imported yet."""
+    os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # Even with usage reports off, this process probes the clouds' metadata addresses and calls Ray's makers.
+    with patch("ray._private.node.Node.start_api_server"):
+        yield
+
+
+@contextmanager
+def connected(settings: ServerSettings) -> Iterator[None]:
+    """A local cluster is told that it has all the cores that the shards ask for."""
+    address, cores = str(settings.ray), settings.shards * settings.threads
+    try:
+        if address == LOCAL_CLUSTER:
+            with self_contained():
+                _init(address, num_cpus=cores, include_dashboard=False)
+        else:
+            _init(address)
+    except ModuleNotFoundError:
+        raise AcclimateError("--ray needs the ray extra. In Acclimate's folder, run: pip install '.[ray]'") from None
+    except (ConnectionError, ValueError) as error:
+        raise AcclimateError(
+            f"Cannot join the Ray cluster {address!r}: {str(error).strip().rstrip('.')}. "
+            "Run this on one of its nodes with --ray auto, or try --ray local."
+        ) from None
+    import ray
+
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _init(address: str, **options: Any) -> None:
+    import ray
+    import ray.serve
+
+    ray.init(address, namespace=NAMESPACE, logging_level=logging.WARNING, **options)

@@ -1,0 +1,95 @@
+"""Starts the shards and the ingress on a cluster that has been joined, and stops them. They live as long as it does."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import ray
+from ray import serve
+from ray.actor import ActorHandle
+from ray.exceptions import RayError
+
+from ...models.bundle import Bundle
+from ...models.errors import AcclimateError
+from ..access import Keys
+from ..api.sockets import DRAIN_SECONDS
+from ..settings import ServerSettings
+from ..shares import Share
+from .connection import NAMESPACE
+from .ingress import Ingress
+from .router import shard_name
+from .shard import Shard
+
+UNLIMITED = 100_000  # requests at once, to Ray: the budget of memory is what limits them
+_QUIET = {"log_level": "WARNING", "enable_access_log": False}
+
+logger = logging.getLogger("acclimate")
+
+
+@contextmanager
+def deployed(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_every_node: bool) -> Iterator[None]:
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    with _shards(settings, bundle) as (shards, runtime), ExitStack() as stopping:
+        place = "EveryNode" if on_every_node else "HeadOnly"
+        serve.start(place, {"host": settings.host, "port": settings.port}, logging_config=_QUIET)
+        stopping.callback(_withdraw)
+        ingress = serve.deployment(
+            serve.ingress()(Ingress),
+            num_replicas=settings.ingresses,
+            max_ongoing_requests=UNLIMITED,
+            graceful_shutdown_timeout_s=DRAIN_SECONDS,
+            graceful_shutdown_wait_loop_s=0.2,
+            ray_actor_options={"num_cpus": 0},
+            logging_config=_QUIET,
+        )
+        replicas = serve.run(ingress.bind(settings, keys, bundle.manifest, runtime, shards), name=NAMESPACE)
+        yield
+        with suppress(TimeoutError):  # Ray would close WebSockets with their answers unsent
+            replicas.broadcast("drain").results(timeout_s=DRAIN_SECONDS, return_exceptions=True)
+
+
+@contextmanager
+def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[ActorHandle[Any]], dict[str, str]]]:
+    """The bundle travels through Ray, so no node needs its files, and none can have another."""
+    if ray.util.list_named_actors():
+        raise AcclimateError("Another `acclimate serve` is using this Ray cluster. Stop it first.")
+    logger.info(
+        "Starting %d shards. Each waits for room for %d CPUs and %g GPUs",
+        settings.shards,
+        settings.threads,
+        settings.shard_gpus,
+    )
+    actor = ray.remote(Shard)
+    options = dict[str, Any](
+        num_cpus=settings.threads,
+        num_gpus=settings.shard_gpus,
+        max_restarts=-1,
+        max_concurrency=UNLIMITED,
+        scheduling_strategy="SPREAD",
+    )
+    stored = [ray.put(bundle)]  # in a list, or Ray would warn that it may be gone by a restart
+    shards: list[Any] = [
+        actor.options(name=shard_name(i), **options).remote(settings, stored, Share(i, settings.shards))
+        for i in range(settings.shards)
+    ]
+    # The first alone, since it may have to make the store's tables.
+    runtimes = [ray.get(shards[0].runtime.remote())]
+    if not isinstance(runtimes[0], AcclimateError):
+        runtimes += ray.get([shard.runtime.remote() for shard in shards[1:]])
+    for runtime in runtimes:
+        if isinstance(runtime, AcclimateError):
+            raise runtime
+    try:
+        yield shards, runtimes[0]
+    finally:
+        for stopped in [shard.stop.remote() for shard in shards]:
+            with suppress(RayError):  # its streams' stored events stand in for their snapshots
+                ray.get(stopped, timeout=3 * DRAIN_SECONDS)
+
+
+def _withdraw() -> None:
+    """The cluster may have other applications."""
+    serve.delete(NAMESPACE)
+    if not serve.status().applications:
+        serve.shutdown()

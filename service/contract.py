@@ -1,0 +1,56 @@
+"""What the routes ask of whatever holds the streams: one engine, or a cluster's shards."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ..models.bundle import Manifest
+from ..models.identity import Reach, StreamKey
+from ..models.prediction import Prediction
+from ..models.reports import Label, LabelStatus, PastPrediction, StreamReport
+from .budget import Lease
+from .metrics.server import Metrics
+from .uploads import Ask
+
+
+class Service(Protocol):
+    """Each operation on a stream joins that stream's line before its first `await`."""
+
+    manifest: Manifest
+    runtime: dict[str, str]
+    """The `engine`, `device` and `precision` that encode."""
+    metrics: Metrics
+
+    async def __aenter__(self) -> object: ...
+
+    async def __aexit__(self, *_: object) -> None: ...
+
+    def lease(self) -> Lease: ...
+
+    async def check(self) -> None:
+        """Refuses if nothing could be answered."""
+
+    async def exposition(self) -> bytes: ...
+
+    async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
+        """In a stream or, under the name `UNNAMED`, with the frozen model."""
+
+    async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
+        """In a stream that lives from its first request to its last."""
+
+    async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]: ...
+
+    async def configure(
+        self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None
+    ) -> StreamReport: ...
+
+    async def reset(self, reach: Reach, name: str) -> StreamReport: ...
+
+    async def erase(self, reach: Reach, name: str) -> None: ...
+
+    async def describe(self, key: StreamKey) -> StreamReport: ...
+
+    async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]: ...
+
+    async def predictions(
+        self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+    ) -> tuple[list[PastPrediction], int | None]: ...

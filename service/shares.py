@@ -1,0 +1,23 @@
+"""Which of a store's streams an engine serves. A single server has them all."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+
+def slot_of(line: str) -> int:
+    """Stored with each stream, so it must never change. A line from a made-up id has one too."""
+    return zlib.crc32(line.encode())
+
+
+@dataclass(frozen=True)
+class Share:
+    index: int
+    count: int
+
+    def holds(self, slot: Any) -> Any:
+        """Of a number, or of a column of them."""
+        return slot % self.count == self.index
+
+
+WHOLE = Share(0, 1)

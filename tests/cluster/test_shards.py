@@ -1,0 +1,133 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import acclimate
+from acclimate import AcclimateError
+from acclimate.models.identity import Reach
+from acclimate.service.settings import ServerSettings
+from acclimate.service.shares import slot_of
+from tests.helpers import assert_same_answers, eventually, metric, run
+
+NAMES = ["north", "é 5%", "east", "west", "harbour", "south"]
+
+
+def shards_of(names, count):
+    return [slot_of(Reach().key(name).line) % count for name in names]
+
+
+def shard_processes(parent):
+    found = []
+    for child in parent.children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * "".join(child.cmdline()).startswith("ray::Shard")
+    return found
+
+
+def converse(client, name, files, on_answer=lambda: None):
+    """Ten images at a time, by REST and WebSocket in turn, with a label for the first of each ten."""
+    stream, answers = client.stream(name), []
+    for start in range(0, len(files), 10):
+        answers += (stream.pipeline if start % 20 else stream.predict)(files[start : start + 10])
+        assert client.label([{"id": answers[start].id, "true_label": files[start].parent.name}]) == ["applied"]
+        on_answer()
+    return answers
+
+
+def test_two_nodes_answer_as_one_server_does(nodes, serve, postgres, client, shifted, name):
+    assert set(shards_of(NAMES[:3], 2)) == {0, 1}
+    expected = converse(client, name, shifted[:50])
+    with serve("--ray", nodes.address, "--ingresses", "1", store=postgres.new()) as cluster:
+        assert len({shard.ppid() for shard in shard_processes(nodes)}) == 2
+        for stream in NAMES[:3]:
+            assert_same_answers(converse(cluster, stream, shifted[:50]), expected)
+            cluster.http.post(f"/v1/streams/{stream}/predict", content=shifted[0].read_bytes())  # not yet committed
+        listed = cluster.http.get("/v1/streams").json()["streams"]
+        assert [(s["name"], s["images"], s["labels"]) for s in listed] == [(n, 51, 5) for n in sorted(NAMES[:3])]
+        labels = [{"stream": stream, "ref": str(shifted[1]), "true_label": "one"} for stream in NAMES[:4]]
+        assert cluster.label(labels) == ["applied"] * 3 + ["unknown_prediction"]
+        assert metric(cluster.http, "acclimate_predictions_total") == 153
+        assert metric(cluster.http, "acclimate_stream_labels") == 18
+    assert cluster.process.returncode == 0
+
+
+@pytest.mark.release
+def test_a_shard_killed_under_load_loses_nothing_and_learns_nothing_twice(
+    nodes, serve, postgres, client, shifted, name
+):
+    expected, answered = converse(client, name, shifted[:200]), threading.Semaphore(0)
+    with (
+        serve("--ray", nodes.address, store=postgres.new()) as cluster,
+        acclimate.Client(cluster.url, retries=10) as patient,
+        ThreadPoolExecutor(len(NAMES)) as pool,
+    ):
+        talks = [pool.submit(converse, patient, stream, shifted[:200], answered.release) for stream in NAMES]
+        for victim in shard_processes(nodes):
+            for _ in range(15):
+                assert answered.acquire(timeout=120)
+            victim.kill()
+        for talk in talks:
+            assert_same_answers(talk.result(), expected)
+        assert [(r.images, r.labels) for r in (patient.stream(n).describe() for n in NAMES)] == [(200, 20)] * len(NAMES)
+        assert len(list(patient.predictions())) == 200 * len(NAMES)
+        assert metric(cluster.http, "acclimate_errors_total", code="unavailable") > 0
+        assert metric(cluster.http, "acclimate_shard_up") == 2
+
+
+@pytest.mark.release
+def test_streams_go_on_from_two_shards_to_three_and_to_one_server(nodes, serve, postgres, client, shifted, name):
+    assert shards_of(NAMES, 2) != shards_of(NAMES, 3)
+    expected, store = converse(client, name, shifted[:120]), postgres.new()
+    setups = [("--ray", nodes.address, "--shards", count, "--ingresses", "1") for count in "23"]
+    for start, options in zip((0, 40, 80), [*setups, ()], strict=True):
+        with serve(*options, store=store) as server:
+            for stream in NAMES:
+                assert_same_answers(converse(server, stream, shifted[start : start + 40]), expected[start : start + 40])
+
+
+@pytest.mark.release
+def test_shards_expire_their_own_streams_without_taking_each_other_s(nodes, serve, postgres, model, shifted):
+    options = "--ray", nodes.address, "--ingresses", "1", "--retention-days", "0.00001"
+    with serve(*options, store=postgres.new()) as cluster:
+        first = [cluster.stream(stream).predict(shifted[:70]) for stream in NAMES]
+        eventually(lambda: not list(cluster.predictions()))
+        assert metric(cluster.http, "acclimate_streams_in_memory") == len(NAMES)
+        for stream, answers in zip(NAMES, first, strict=True):
+            answers += cluster.stream(stream).predict(shifted[70:100])
+            assert_same_answers(answers, model.stream().predict(shifted[:100]))
+        second = run("serve", cluster.process.args[5], "--port", "0", "--store", postgres.new(), *options)
+        assert "Another `acclimate serve` is using this Ray cluster" in second.stderr
+
+
+def test_a_stale_holder_cannot_overwrite_a_stream(serve, postgres, model, shifted):
+    store = postgres.new()
+    with serve(store=store) as stale, serve(store=store) as newer:
+        answers = stale.stream("camera").predict(shifted[:40]) + newer.stream("camera").predict(shifted[40:80])
+        with pytest.raises(AcclimateError, match="changed in the store"):
+            stale.stream("camera").reset()
+        answers += newer.stream("camera").predict(shifted[80:120])
+    assert_same_answers(answers, model.stream().predict(shifted[:120]))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ("cpu", 0)),
+        ({"device": "auto", "shard_gpus": 0.5}, ("cuda", 0.5)),
+        ({"device": "cuda"}, ("cuda", 1)),
+        ({"device": "cpu", "shard_gpus": 1}, "disagree"),
+        ({"store": "none"}, "through PostgreSQL"),
+        ({"ray": None, "shards": 3}, "--shards is for a cluster"),
+    ],
+)
+def test_the_command_and_not_a_shard_s_machine_settles_the_device(given, expected):
+    options = {"bundle": "b", "ray": "auto", "store": "postgresql:///a"} | given
+    if isinstance(expected, str):
+        with pytest.raises(AcclimateError, match=expected):
+            ServerSettings.parse(options)
+    else:
+        settings = ServerSettings.parse(options)
+        assert (settings.device, settings.shard_gpus) == expected
