@@ -10,15 +10,16 @@ from typing import get_args
 
 import numpy as np
 
-from acclimate.models.runtime import cores
+from acclimate.models.runtime import OnnxRuntime, cores
 from acclimate.models.selection import Selection
 from acclimate.training.calibration import GAMMAS
+from acclimate.training.export import export_graph
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import divide
 from acclimate.training.start import start
 
 from ..adaptation import orders, replayed
-from ..cases import cases, train_frozen
+from ..cases import FROZEN, cases, train_frozen
 from ..serving.limit import bare_loop
 from ..serving.load import some_jpegs
 from ..tables import percent, points, print_table
@@ -32,7 +33,6 @@ PUBLISHED_RETRAIN_ALL = 84.7
 # Guards, batch and pseudo-labels. A short schedule retrains the encoder under the default, and the paper's variants.
 VARIANTS = list(product((True, False), (32, 8), ("ensemble", "per-head")))
 FEW_VARIANTS = [(True, 32, "ensemble"), (False, 32, "ensemble"), (False, 32, "per-head"), (False, 8, "ensemble")]
-FROZEN_FAMILIES = ("resnet18", "dinov2")
 TIMED_ROUNDS, TIMED_STEPS = 3, 15
 
 
@@ -88,15 +88,13 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
 
 
 def frozen(work: Path, pacs: Path, schedule: Schedule) -> None:
-    def row(family: str) -> list[str]:
-        train_frozen(work, family, pacs)
-        found = [
-            np.mean([replayed(case, rows, "refit")[:2] for rows in orders(case, *case.targets, "shuffled")], (0, 2))
-            for case in cases(work, family)
-        ]
-        return [family, *(_with_mean(list(shares)) for shares in np.transpose(found)[::-1])]
-
-    print_table("PACS, with no fine-tuning", ["Encoder", "`frozen`", "`refit`"], map(row, FROZEN_FAMILIES))
+    train_frozen(work, "dinov2", pacs)
+    found = [
+        np.mean([replayed(case, rows, "refit")[:2] for rows in orders(case, *case.targets, "shuffled")], (0, 2))
+        for case in cases(work, "dinov2")
+    ]
+    row = [_with_mean(list(shares)) for shares in np.transpose(found)[::-1]]
+    print_table("PACS on DINOv2's features, with no fine-tuning", ["`frozen`", "`refit`"], [row])
 
 
 def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
@@ -125,9 +123,9 @@ def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
     )
 
     rows, jpegs = [], some_jpegs(pacs, 64)
-    for family in FROZEN_FAMILIES:
-        train_frozen(work, family, pacs)
-        bundle = next(cases(work, family)).bundle
-        rate = bare_loop(bundle.manifest.preprocessing, bundle.runtime("cpu", "fp32"), jpegs, 10, cores(), 4)["rate"]
+    for family in ("resnet18", "dinov2"):
+        encoder = start(TrainingSettings(backbone=FROZEN[family])).encoder
+        graph = export_graph(encoder, np.stack([encoder.preprocessing.pixels(jpeg) for jpeg in jpegs[:2]]))
+        rate = bare_loop(encoder.preprocessing, OnnxRuntime(graph), jpegs, 10, cores(), 4)["rate"]
         rows.append([family, f"{rate:.1f}"])
     print_table("Decoding and encoding on all cores, in fp32", ["Encoder", "Images a second"], rows)

@@ -8,7 +8,7 @@ from acclimate.models.arrays import unnest
 from acclimate.models.bundle import Bundle
 from acclimate.training.listing import list_images
 from benchmarks import cases
-from benchmarks.papers import pacs, runs
+from benchmarks.papers import runs
 from benchmarks.papers.__main__ import PARTS
 from benchmarks.papers.schedule import SHORT
 from benchmarks.papers.tasks import Task
@@ -52,8 +52,9 @@ def test_each_part_prints_its_tables(name, digits, tmp_path, capsys, monkeypatch
     part, data = PARTS[name]
     quick = TINY | {"steps": 2}
     schedule = replace(SHORT, digits=quick, pacs=quick, seeds=2, choosing=40, measured=150, retrained=40)
-    monkeypatch.setattr(cases, "FROZEN", dict.fromkeys(pacs.FROZEN_FAMILIES, "conv4"))
+    for family in cases.FROZEN:
+        monkeypatch.setitem(cases.FROZEN, family, "conv4")
     folder = shared("mnist") if data == "mnist" else shared("pacs-small") if name == "speed" else digits
     part(tmp_path, folder, schedule)
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
-    assert len(rows) >= 3 and any(character.isdigit() for character in rows[-1]) and "nan" not in "".join(rows)
+    assert len(rows) >= 2 and any(character.isdigit() for character in rows[-1]) and "nan" not in "".join(rows)

@@ -136,3 +136,12 @@ def test_a_transformers_backbone_takes_adapters_and_its_bundle_stands_alone(kind
     pixels = np.stack([bundle.manifest.preprocessing.pixels(file) for file in images_under(digits)[:3]])
     rebuilt = bundle.encoder("cpu")(torch.tensor(pixels)).detach()
     np.testing.assert_allclose(bundle.runtime("cpu")(pixels), rebuilt, atol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "rate"), [(0.02, 4e-5), (0.25, 5e-4)])
+def test_the_default_rate_is_in_proportion_to_the_weights(size, rate, tmp_path):
+    state = torchvision.models.resnet18().state_dict()
+    torch.save({name: size * t.sign() if t.ndim > 1 else t for name, t in state.items()}, tmp_path / "mine.pth")
+    given = {"weights": tmp_path / "mine.pth", "image_size": 32}
+    assert start(TrainingSettings(**given)).settings.learning_rate == rate
+    assert start(TrainingSettings(**given, learning_rate=0.1)).settings.learning_rate == 0.1

@@ -1,0 +1,48 @@
+"""The README's examples, as they are written but for the port."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from PIL import Image
+
+from tests.helpers import ROOT, eventually
+from tests.release.test_installs import stopped_after
+
+pytestmark = pytest.mark.release
+
+
+def test_the_readme_s_examples_run(digits, tmp_path):
+    for site, domain in zip("abc", ("upright", "leaning", "turned"), strict=True):
+        shutil.copytree(digits / domain, tmp_path / f"photos/site-{site}", ignore=shutil.ignore_patterns("[1-9]?.png"))
+    Image.open(digits / "turned/one/0.png").save(tmp_path / "cat.jpg")
+    (tmp_path / "labels.csv").write_text("ref,label\none/0.png,one\n")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    text = (ROOT / "README.md").read_text().replace(":8000", f":{port}")
+    variables = {"ACCLIMATE_PORT": port, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    here = {"cwd": tmp_path, "env": os.environ | variables, "text": True}
+
+    def ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/readyz").is_success
+
+    printed = ""
+    with ExitStack() as servers:
+        for command in re.findall(r"^    ((?:acclimate|curl) .*)", text, re.MULTILINE):
+            if command.startswith("acclimate serve"):
+                servers.enter_context(stopped_after(subprocess.Popen(f"exec {command}", shell=True, **here)))
+                eventually(ready)
+            else:
+                printed += subprocess.check_output(command, shell=True, **here)
+        [program] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+        labels = subprocess.check_output([sys.executable, "-c", program], **here).split()
+    assert all(part in printed for part in ("held out: site-c", "refit", '"ref":"cat.jpg"', "1 applied"))
+    assert len(labels) == 3 and set(labels) <= {"zero", "one", "four", "seven"}
