@@ -36,18 +36,16 @@ class _Server(uvicorn.Server):
 def serve(settings: ServerSettings) -> None:
     """Serves until interrupted, then finishes what it has begun and saves every stream."""
     keys = Keys(settings.api_keys) if settings.api_keys else None
-    with _bind(settings.host, settings.port) as listener:
-        address, port = listener.getsockname()[:2]
-        loopback = ipaddress.ip_address(address).is_loopback
+    with _bind(settings.host, 0 if settings.ray else settings.port) as listener:
+        loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         if settings.local_only and not loopback:
             raise AcclimateError(
                 f"On {settings.host}, anyone who reaches this machine could read and teach its streams. "
                 "Give --api-keys, or --no-auth if something else guards the port."
             )
         set_up_logs(settings.log_format == "json", settings.log_requests)
-        settings, bundle = settings.model_copy(update={"port": port}), Bundle.read(settings.bundle)
+        bundle = Bundle.read(settings.bundle)
         if settings.ray:
-            listener.close()  # Ray's proxy takes the port
             _serve_on_ray(settings, bundle, keys, on_every_node=not loopback)
         else:
             _serve_here(settings, bundle, keys, listener)
@@ -73,24 +71,27 @@ def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, lis
         signal.signal(stop, server.handle_exit)
     gc.freeze()  # or each full collection would walk all that was imported, and stall every request
     listener.listen(2048)
-    _announce(settings)
+    _announce(settings, listener.getsockname()[1])
     server.run([listener])
 
 
 def _serve_on_ray(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_every_node: bool) -> None:
     with connected(settings):
-        from .cluster.driver import deployed
+        from .cluster.driver import deployed, take_over
 
+        take_over()
+        with _bind(settings.host, settings.port) as trial:  # Ray's proxy takes it up
+            settings = settings.model_copy(update={"port": trial.getsockname()[1]})
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's own would exit at once
         with deployed(settings, bundle, keys, on_every_node), suppress(KeyboardInterrupt):
-            _announce(settings)
+            _announce(settings, settings.port)
             while True:
                 time.sleep(1)
 
 
-def _announce(settings: ServerSettings) -> None:
+def _announce(settings: ServerSettings, port: int) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    logger.info("Serving %s at http://%s:%d", settings.bundle, host, settings.port)
+    logger.info("Serving %s at http://%s:%d", settings.bundle, host, port)
 
 
 def _bind(host: str, port: int) -> socket.socket:

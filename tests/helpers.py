@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 import time
@@ -43,6 +44,11 @@ def eventually(condition):
         assert time.monotonic() < deadline
         time.sleep(0.1)
     return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return str(free.getsockname()[1])
 
 
 def run(*arguments, **options):

@@ -12,6 +12,8 @@ from .probe import POOLED_DECAY, Linear, fit_linear
 from .scores import log_loss, merit
 
 GAMMAS = (0.5, 1.0, 5.0, math.inf)  # γ = 0 is `uniform`
+# Than `uniform`. On the sources, recognising the domain wins up to 2 points that do not carry to a new one.
+CLEARLY_BETTER = 0.03
 FEW = 20  # validation images: with fewer, the temperature stays at 1
 MAX_OPINIONS = 2**25  # images × heads × classes; past this, a sample of the images decides
 TEMPERATURES = np.geomspace(0.25, 8, 41).tolist()
@@ -30,8 +32,7 @@ def complete_heads(linear: Linear, z: Array, environments: Array) -> Heads:
 
 
 def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
-    """The rule and temperature that do best on source validation."""
-
+    """The plain average, unless a rule does clearly better on source validation; and its temperature."""
     sample = np.random.default_rng(0).permutation(len(z))[: MAX_OPINIONS // heads.bias.size]
     z, labels = z[sample], labels[sample]
 
@@ -41,11 +42,13 @@ def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
             key=lambda t: log_loss(heads.judge(z, rule, t).probabilities, labels),
         )
 
-    rules = [Rule(selection="pooled", gamma=0)]
-    if len(heads.weight) > 1:
-        rules.append(Rule(selection="uniform", gamma=0))
-        scored = [name for name in get_args(Selection) if name not in ("pooled", "uniform")]
-        rules += [Rule(selection=name, gamma=gamma) for name in scored for gamma in GAMMAS]
-    rough = temperature_for(rules[0])
-    best = max(rules, key=lambda rule: merit(heads.judge(z, rule, rough).probabilities, labels))
-    return best, temperature_for(best)
+    pooled, uniform = Rule(selection="pooled", gamma=0), Rule(selection="uniform", gamma=0)
+    rough = temperature_for(pooled)
+    if len(heads.weight) == 1:
+        return pooled, rough
+    scored = [name for name in get_args(Selection) if name not in ("pooled", "uniform")]
+    rules = [uniform, pooled, *(Rule(selection=name, gamma=gamma) for name in scored for gamma in GAMMAS)]
+    merits = {rule: merit(heads.judge(z, rule, rough).probabilities, labels) for rule in rules}
+    best = max(rules, key=merits.__getitem__)
+    chosen = best if merits[best][0] > merits[uniform][0] + CLEARLY_BETTER else uniform
+    return chosen, temperature_for(chosen)

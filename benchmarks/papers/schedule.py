@@ -23,7 +23,7 @@ SHORT = Schedule(
     weights={"vrex": (3e3,), "irm": (1e4,)},
     choosing=500,
     measured=4000,
-    retrained=1024,
+    retrained=768,
 )
 FULL = Schedule(
     "full",

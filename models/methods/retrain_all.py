@@ -13,7 +13,7 @@ from ..lessons import Lessons
 from ..runtime import BATCH, TorchRuntime, rounded
 from .retraining import Examples
 
-RELATIVE_RATE = 4e-4  # of the size of the encoder's weights
+RELATIVE_RATE = 1e-4  # of the size of the encoder's weights
 
 
 class NetworkStudent:

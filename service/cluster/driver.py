@@ -27,13 +27,22 @@ _QUIET = {"log_level": "WARNING", "enable_access_log": False}
 logger = logging.getLogger("acclimate")
 
 
+def take_over() -> None:
+    """Ray Serve has one address for a whole cluster, which must be ours. A killed command leaves its ingress there."""
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    if ray.util.list_named_actors():
+        raise AcclimateError("Another `acclimate serve` is using this Ray cluster. Stop it first.")
+    if others := sorted(serve.status().applications.keys() - {NAMESPACE}):
+        raise AcclimateError(f"This cluster's Ray Serve runs {others[0]!r}. Give Acclimate a cluster of its own.")
+    serve.shutdown()
+
+
 @contextmanager
 def deployed(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_every_node: bool) -> Iterator[None]:
-    logging.getLogger("ray.serve").setLevel(logging.WARNING)
     with _shards(settings, bundle) as (shards, runtime), ExitStack() as stopping:
         place = "EveryNode" if on_every_node else "HeadOnly"
         serve.start(place, {"host": settings.host, "port": settings.port}, logging_config=_QUIET)
-        stopping.callback(_withdraw)
+        stopping.callback(serve.shutdown)
         ingress = serve.deployment(
             serve.ingress()(Ingress),
             num_replicas=settings.ingresses,
@@ -52,8 +61,6 @@ def deployed(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_eve
 @contextmanager
 def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[ActorHandle[Any]], dict[str, str]]]:
     """The bundle travels through Ray, so no node needs its files, and none can have another."""
-    if ray.util.list_named_actors():
-        raise AcclimateError("Another `acclimate serve` is using this Ray cluster. Stop it first.")
     logger.info(
         "Starting %d shards. Each waits for room for %d CPUs and %g GPUs",
         settings.shards,
@@ -86,10 +93,3 @@ def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[Act
         for stopped in [shard.stop.remote() for shard in shards]:
             with suppress(RayError):  # its streams' stored events stand in for their snapshots
                 ray.get(stopped, timeout=3 * DRAIN_SECONDS)
-
-
-def _withdraw() -> None:
-    """The cluster may have other applications."""
-    serve.delete(NAMESPACE)
-    if not serve.status().applications:
-        serve.shutdown()

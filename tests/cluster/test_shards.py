@@ -10,7 +10,7 @@ from acclimate import AcclimateError
 from acclimate.models.identity import Reach
 from acclimate.service.settings import ServerSettings
 from acclimate.service.shares import slot_of
-from tests.helpers import assert_same_answers, eventually, metric, run
+from tests.helpers import assert_same_answers, eventually, free_port, metric, run
 
 NAMES = ["north", "é 5%", "east", "west", "harbour", "south"]
 
@@ -81,9 +81,10 @@ def test_a_shard_killed_under_load_loses_nothing_and_learns_nothing_twice(
 def test_streams_go_on_from_two_shards_to_three_and_to_one_server(nodes, serve, postgres, client, shifted, name):
     assert shards_of(NAMES, 2) != shards_of(NAMES, 3)
     expected, store = converse(client, name, shifted[:120]), postgres.new()
-    setups = [("--ray", nodes.address, "--shards", count, "--ingresses", "1") for count in "23"]
+    port = free_port()  # the killed command's ingress goes on holding it
+    setups = [("--ray", nodes.address, "--shards", count, "--ingresses", "1", "--port", port) for count in "23"]
     for start, options in zip((0, 40, 80), [*setups, ()], strict=True):
-        with serve(*options, store=store) as server:
+        with serve(*options, store=store, kill=not start) as server:
             for stream in NAMES:
                 assert_same_answers(converse(server, stream, shifted[start : start + 40]), expected[start : start + 40])
 

@@ -2,7 +2,6 @@ import json
 import re
 import runpy
 import shutil
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -12,7 +11,7 @@ import yaml
 
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
-from tests.helpers import ROOT, eventually, teach
+from tests.helpers import ROOT, eventually, free_port, teach
 
 DOCKER = ROOT / "docker"
 DASHBOARDS = {file.name: file.read_text() for file in (DOCKER / "grafana/dashboards").iterdir()}
@@ -32,8 +31,7 @@ def prometheus_on(binary, target, folder):
     """The shipped configuration, but for the server's address and a shorter wait."""
     config = shutil.copytree(DOCKER / "prometheus", folder / "etc") / "prometheus.yml"
     config.write_text(config.read_text().replace("acclimate:8000", target).replace("10s", "500ms"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     command = [
         binary,
         f"--config.file={config}",

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -15,7 +14,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.helpers import ROOT, eventually
+from tests.helpers import ROOT, eventually, free_port
 
 pytestmark = pytest.mark.release
 
@@ -61,8 +60,7 @@ def test_the_dockerfile_s_commands_install_train_and_serve(clone, tmp_path):
         if line.startswith("!"):
             (copy := tmp_path / "source" / line[1:]).parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if (clone / line[1:]).is_dir() else shutil.copy)(clone / line[1:], copy)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = free_port()
     text = re.sub(r"(?<=[ \"])/(source|bundle)", rf"{tmp_path}/\1", (clone / "docker/Dockerfile").read_text())
     [install] = re.findall(r"^RUN (pip .*)", text, re.MULTILINE)
     check, start = map(json.loads, re.findall(r"CMD (\[.*\])", text.replace("8000", port)))

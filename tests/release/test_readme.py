@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -13,7 +12,7 @@ import httpx
 import pytest
 from PIL import Image
 
-from tests.helpers import ROOT, eventually
+from tests.helpers import ROOT, eventually, free_port
 from tests.release.test_installs import stopped_after
 
 pytestmark = pytest.mark.release
@@ -24,8 +23,7 @@ def test_the_readme_s_examples_run(digits, tmp_path):
         shutil.copytree(digits / domain, tmp_path / f"photos/site-{site}", ignore=shutil.ignore_patterns("[1-9]?.png"))
     Image.open(digits / "turned/one/0.png").save(tmp_path / "cat.jpg")
     (tmp_path / "labels.csv").write_text("ref,label\none/0.png,one\n")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = free_port()
     text = (ROOT / "README.md").read_text().replace(":8000", f":{port}")
     variables = {"ACCLIMATE_PORT": port, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     here = {"cwd": tmp_path, "env": os.environ | variables, "text": True}

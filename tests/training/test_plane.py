@@ -41,3 +41,18 @@ def test_the_rule_chosen_on_the_sources_solves_the_targets(heads):
     z, validation = plane(-3, seed=2)
     rule, _ = choose_rule(heads, z, validation.labels)
     assert accuracy_on_targets(heads, rule) > 0.9
+
+
+def test_a_small_lead_on_the_sources_does_not_displace_the_plain_average(heads):
+    z, validation = plane(-3, seed=2)
+    plain, nearest = (
+        heads.judge(z, rule).probabilities.argmax(1) == validation.labels
+        for rule in (Rule(selection="uniform"), Rule(selection="l2sm", gamma=5))
+    )
+
+    def chosen(lead):
+        both, only_nearest = np.flatnonzero(plain & nearest), np.flatnonzero(~plain & nearest)
+        rows = np.concatenate([both, only_nearest[: int(lead * len(both))]])
+        return choose_rule(heads, z[rows], validation.labels[rows])[0].selection
+
+    assert chosen(0.01) == "uniform" != chosen(0.1)
