@@ -24,7 +24,7 @@ lint: install
 	cd $(TYPED) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
 pytest: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test: install
 	$(MAKE) --jobs 2 lint pytest

@@ -37,8 +37,8 @@ def serve(settings: ServerSettings) -> None:
     """Serves until interrupted, then finishes what it has begun and saves every stream."""
     keys = Keys(settings.api_keys) if settings.api_keys else None
     with _bind(settings.host, 0 if settings.ray else settings.port) as listener:
-        loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-        if settings.local_only and not loopback:
+        address = ipaddress.ip_address(listener.getsockname()[0])
+        if settings.local_only and not address.is_loopback:
             raise AcclimateError(
                 f"On {settings.host}, anyone who reaches this machine could read and teach its streams. "
                 "Give --api-keys, or --no-auth if something else guards the port."
@@ -46,7 +46,7 @@ def serve(settings: ServerSettings) -> None:
         set_up_logs(settings.log_format == "json", settings.log_requests)
         bundle = Bundle.read(settings.bundle)
         if settings.ray:
-            _serve_on_ray(settings, bundle, keys, on_every_node=not loopback)
+            _serve_on_ray(settings, bundle, keys, on_every_node=address.is_unspecified)
         else:
             _serve_here(settings, bundle, keys, listener)
 

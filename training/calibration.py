@@ -50,5 +50,6 @@ def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
     rules = [uniform, pooled, *(Rule(selection=name, gamma=gamma) for name in scored for gamma in GAMMAS)]
     merits = {rule: merit(heads.judge(z, rule, rough).probabilities, labels) for rule in rules}
     best = max(rules, key=merits.__getitem__)
-    chosen = best if merits[best][0] > merits[uniform][0] + CLEARLY_BETTER else uniform
+    lead = max(CLEARLY_BETTER, len(z) ** -0.5)  # with few images, chance alone would give one rule a lead
+    chosen = best if merits[best][0] > merits[uniform][0] + lead else uniform
     return chosen, temperature_for(chosen)

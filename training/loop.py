@@ -52,7 +52,7 @@ def fine_tune(
     saved, device = checkpoint.load() if resume else None, encoder.device
     if resume and not saved:
         say(f"There is no {checkpoint.path}, so this run starts from the beginning")
-    network = _network(encoder, data.train, balance, settings, fit=saved is None).to(device)
+    network = new_network(encoder, data.train, balance, settings, fit=saved is None).to(device)
     average(list(network.parameters()))  # fitted heads may differ in their last bits between processes
     learner = Learner(network, settings)
     done, best = 0, dict[str, Any](merit=(-math.inf, 0.0))
@@ -106,7 +106,7 @@ def _check(settings: TrainingSettings, balance: Balance) -> None:
         raise AcclimateError(f"The batch is too small for {processes()} processes. Raise --batch-size.")
 
 
-def _network(encoder: Encoder, train: Dataset, balance: Balance, settings: TrainingSettings, fit: bool) -> Network:
+def new_network(encoder: Encoder, train: Dataset, balance: Balance, settings: TrainingSettings, fit: bool) -> Network:
     adapters = None
     if settings.adapters:
         shape = settings.adapter, settings.adapter_form, settings.adapter_start

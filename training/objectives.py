@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-# DomainBed's defaults. For `groupdro` it is the rate at which the environments' weights move.
+# DomainBed's defaults, but for `vrex`, which follows a strong cue at their 10.
+# For `groupdro` it is the rate at which the environments' weights move.
 WEIGHTS = {
-    "erm": 0, "coral": 1, "mmd": 1, "groupdro": 0.01, "vrex": 10, "irm": 100, "ib-erm": 100, "ib-irm": 100, "cdann": 1,
+    "erm": 0, "coral": 1, "mmd": 1, "groupdro": 0.01, "vrex": 3e3, "irm": 100, "ib-erm": 100, "ib-irm": 100, "cdann": 1,
 }  # fmt: skip
 # With the share of the model's rate that is left after the warm-up. At the full rate a variance's noise wipes out
 # the features, and at less IRM only rescales its logits.

@@ -76,7 +76,7 @@ class TrainingSettings(Options):
     white_level: Positive | None = None
 
     adapter: Literal["residual", "serial"] = "residual"
-    adapter_form: Literal["matrix", "channel"] = "matrix"
+    adapter_form: Literal["matrix", "channel"] = "channel"
     adapter_start: Literal["random", "eye"] = "random"
     adapter_rate: Positive = 0.05
     bilevel: Literal["first-order", "second-order", "joint"] = "first-order"

@@ -10,7 +10,7 @@ from ..models.encoder import Encoder
 from ..models.errors import AcclimateError
 from ..models.runtime import OnnxRuntime, TorchRuntime, choose_device
 from ..models.selection import Rule
-from .balance import Balance
+from .balance import LEAST_IMAGES, Balance
 from .calibration import choose_rule, complete_heads
 from .checkpoints import Checkpoint, checkpoint_path
 from .data import Dataset
@@ -50,7 +50,7 @@ def train_bundle(
         encoder, linear, settings = first.encoder.place(device), first.head, first.settings
         division = divide(entries, encoder.preprocessing, settings)
         balance = Balance.of(division.train, settings.domain_heads)
-        _announce(division, balance)
+        _announce(division, balance, settings)
         if linear:
             check_classes(linear, division.train.classes)
 
@@ -68,7 +68,7 @@ def train_bundle(
     return Bundle.read(out)
 
 
-def _announce(data: Division, balance: Balance) -> None:
+def _announce(data: Division, balance: Balance, settings: TrainingSettings) -> None:
     def some(names: list[str]) -> str:
         return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
@@ -76,6 +76,8 @@ def _announce(data: Division, balance: Balance) -> None:
     say(f"Source domains: {some(data.train.domains)}")
     if 0 < len(balance.heads) < len(data.train.domains):
         say(f"{len(balance.heads)} of them have enough images and classes for a head of their own")
+    elif settings.domain_heads and not balance.heads and len(data.train.domains) > 1:
+        say(f"One head only: no two domains have {LEAST_IMAGES} images of several classes to train on")
     if len(data.train.domains) > 1 and len({*zip(data.train.labels, data.train.origins, strict=True)}) == len(
         data.train.classes
     ):

@@ -28,6 +28,7 @@ PUBLISHED = {
     "coral": ["", ""],
     "mmd": ["", ""],
 }
+PAPER_S_MAP = {"preset": "map", "adapter_form": "matrix"}
 HEADLINE = ("erm", "vrex", "irm")
 AGREEMENTS = (COLOUR_AGREEMENT, 0.3, 0.5, 0.7, 0.9)
 PUBLISHED_SWEEP = {"erm": (29.7, 45.5, 60.6, 85.5, 90.0), "vrex": (52.6, 54.4, 62.9, 71.1, 80.5)}
@@ -39,7 +40,7 @@ class Colored(Digits):
 
     def runs(self, objective: str, adapters: bool, **options: object) -> list[Run]:
         """One for each weight of the penalty."""
-        options |= {"preset": "map" if adapters else "erm", "objective": objective}
+        options = (PAPER_S_MAP if adapters else {"preset": "erm"}) | options | {"objective": objective}
         return [self.run(**options, penalty_weight=weight) for weight in self.schedule.weights.get(objective, [None])]
 
     def figures(self, runs: list[Run], target: tuple[Images, Images] | None = None) -> Array:

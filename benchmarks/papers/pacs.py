@@ -1,8 +1,6 @@
 """DRM on PACS, with each domain held out in turn."""
 
-import tempfile
 import time
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -10,10 +8,15 @@ from typing import get_args
 
 import numpy as np
 
-from acclimate.models.runtime import OnnxRuntime, cores
+from acclimate.models.runtime import OnnxRuntime, choose_device, cores
 from acclimate.models.selection import Selection
+from acclimate.training.balance import Balance
+from acclimate.training.batches import Batches
+from acclimate.training.bilevel import Learner
 from acclimate.training.calibration import GAMMAS
+from acclimate.training.data import Dataset
 from acclimate.training.export import export_graph
+from acclimate.training.loop import new_network
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import divide
 from acclimate.training.start import start
@@ -23,7 +26,7 @@ from ..cases import FROZEN, cases, train_frozen
 from ..serving.limit import bare_loop
 from ..serving.load import some_jpegs
 from ..tables import percent, points, print_table
-from .runs import fine_tuned_in, on_sources, on_target
+from .runs import on_sources, on_target
 from .schedule import Schedule
 from .streams import accuracy
 from .tasks import pacs_tasks
@@ -33,7 +36,7 @@ PUBLISHED_RETRAIN_ALL = 84.7
 # Guards, batch and pseudo-labels. A short schedule retrains the encoder under the default, and the paper's variants.
 VARIANTS = list(product((True, False), (32, 8), ("ensemble", "per-head")))
 FEW_VARIANTS = [(True, 32, "ensemble"), (False, 32, "ensemble"), (False, 32, "per-head"), (False, 8, "ensemble")]
-TIMED_ROUNDS, TIMED_STEPS = 3, 15
+TIMED_STEPS = 20
 
 
 def _with_mean(shares: list[float], shown=percent) -> str:
@@ -70,20 +73,22 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
         ([f"`{selection}`", *(under(selection, gamma) for gamma in GAMMAS)] for selection in get_args(Selection)),
     )
 
-    def gains(method: str, count: int | None, guards: bool, batch: int, whose: str) -> list[str]:
-        settings = {"method": method, "guards": guards, "batch": batch, "pseudo_labels": whose}
-        adapted = np.array([accuracy(*place, count, **settings) for place in drm])
+    def gains(count: int | None, method: str, *variant: object) -> list[str]:
+        settings = dict(zip(("guards", "batch", "pseudo_labels"), variant, strict=False))
+        adapted = np.array([accuracy(*place, count, method=method, **settings) for place in drm])
         gained = adapted - [accuracy(*place, count) for place in drm]
-        variant = [f"`{method}`", "on" if guards else "off", str(batch), f"`{whose}`"]
-        return [*variant, _with_mean(list(gained), points), percent(adapted.mean())]
+        named = ", ".join(f"{name} {value}".lower() for name, value in settings.items())
+        return [str(count or "All"), f"`{method}`", named, _with_mean(list(gained), points), percent(adapted.mean())]
 
     count = schedule.retrained
-    rows = [("retrain-heads", None, *one) for one in VARIANTS]
-    rows += [("retrain-all", count, *one) for one in (FEW_VARIANTS if count else VARIANTS)]
+    rows: list[tuple] = [(None, "refit"), *((None, "retrain-heads", *one) for one in VARIANTS)]
+    rows += [(count, "refit")] * bool(count) + [
+        (count, "retrain-all", *one) for one in (FEW_VARIANTS if count else VARIANTS)
+    ]
     print_table(
-        f"DRM's gain from retraining, whose published best is {PUBLISHED_RETRAIN_ALL}. {title}",
-        ["Method", "Guards", "Batch", "Pseudo-labels", "Gain", "Mean accuracy"],
-        (gains(*row) for row in [("refit", count, *VARIANTS[0]), *rows]),
+        f"DRM's gain. {title}. The paper's `retrain-all` reaches {PUBLISHED_RETRAIN_ALL} on all the images",
+        ["Images", "Method", "Settings", "Gain", "Mean accuracy"],
+        (gains(*row) for row in rows),
     )
 
 
@@ -99,28 +104,22 @@ def frozen(work: Path, pacs: Path, schedule: Schedule) -> None:
 
 def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
     """Nothing else may run meanwhile."""
-    task = pacs_tasks(work, pacs, schedule)[0]
-    settings = TrainingSettings.parse(schedule.pacs | {"steps": TIMED_STEPS})
-    whole = divide(task.sources, start(settings).encoder.preprocessing, settings)
-    # So that steps take most of the time, as in a long run.
-    few = replace(
-        whole, train=whole.train.take(slice(0, None, 20)), validation=whole.validation.take(slice(0, None, 50))
-    )
+    settings = TrainingSettings.parse(schedule.pacs)
+    preprocessing = start(settings).encoder.preprocessing
+    train = divide(pacs_tasks(work, pacs, schedule)[0].sources, preprocessing, settings).train
+    learners = [_learner(train, settings.model_copy(update={"preset": preset})) for preset in ("drm", "erm")]
+    batches = Batches(train, Balance.of(train, domain_heads=True), preprocessing, settings)
 
-    def seconds(preset: str) -> float:
-        first = start(settings.model_copy(update={"preset": preset}))
-        with tempfile.TemporaryDirectory() as scratch:
-            began = time.perf_counter()
-            fine_tuned_in(Path(scratch), first.encoder, few, first.settings)
-            return time.perf_counter() - began
+    def seconds(learner: Learner, step: int) -> float:
+        drawn = [batch.to(choose_device(settings.device)) for batch in batches[step]]
+        began = time.perf_counter()
+        learner.step(step, drawn)
+        return time.perf_counter() - began
 
-    seconds("erm")  # warms it up
-    ratios = [seconds("drm") / seconds("erm") for _ in range(TIMED_ROUNDS)]
-    print_table(
-        "DRM's training time over ERM's",
-        ["Median", "Range"],
-        [[f"{np.median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"]],
-    )
+    # In turn, so that both meet the same machine. The first step warms it up.
+    drm, erm = np.array([[seconds(learner, step) for learner in learners] for step in range(1 + TIMED_STEPS)])[1:].T
+    low, median, high = (f"{ratio:.2f}" for ratio in np.percentile(drm / erm, [25, 50, 75]))
+    print_table("DRM's time for a step over ERM's", ["Median", "Quartiles"], [[median, f"{low} to {high}"]])
 
     rows, jpegs = [], some_jpegs(pacs, 64)
     for family in ("resnet18", "dinov2"):
@@ -129,3 +128,11 @@ def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
         rate = bare_loop(encoder.preprocessing, OnnxRuntime(graph), jpegs, 10, cores(), 4)["rate"]
         rows.append([family, f"{rate:.1f}"])
     print_table("Decoding and encoding on all cores, in fp32", ["Encoder", "Images a second"], rows)
+
+
+def _learner(train: Dataset, settings: TrainingSettings) -> Learner:
+    first, device = start(settings), choose_device(settings.device)
+    balance = Balance.of(train, settings.domain_heads)
+    return Learner(
+        new_network(first.encoder.place(device), train, balance, first.settings, fit=False).to(device), first.settings
+    )

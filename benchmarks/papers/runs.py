@@ -19,7 +19,7 @@ from acclimate.training.balance import Balance
 from acclimate.training.checkpoints import Checkpoint
 from acclimate.training.data import Dataset, Entry
 from acclimate.training.features import features_of
-from acclimate.training.loop import Watch, fine_tune, mean_opinion
+from acclimate.training.loop import fine_tune, mean_opinion
 from acclimate.training.probe import Linear
 from acclimate.training.progress import say
 from acclimate.training.scores import figures, merit
@@ -50,15 +50,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
-def fine_tuned_in(
-    folder: Path, encoder: Encoder, division: Division, settings: TrainingSettings, watch: Watch = lambda *_: None
-) -> None:
-    checkpoint = Checkpoint(folder / "run", settings, division)
-    balance, device = Balance.of(division.train, settings.domain_heads), choose_device(settings.device)
-    fine_tune(encoder.place(device), division, balance, settings, checkpoint, checkpoint.path.exists(), watch)
-    checkpoint.remove()
-
-
 @dataclass(frozen=True)
 class Images:
     name: str
@@ -87,7 +78,11 @@ class Run:
             _write(self.place / f"{step}.heads", (heads, found))
 
         say(f"Training {self.place}: {self.settings.model_dump(exclude_defaults=True)}")
-        fine_tuned_in(self.place, self.new_encoder(), self.division, self.settings, keep)
+        division, settings = self.division, self.settings
+        checkpoint = Checkpoint(self.place / "run", settings, division)
+        balance = Balance.of(division.train, settings.domain_heads)
+        fine_tune(self.new_encoder(), division, balance, settings, checkpoint, checkpoint.path.exists(), keep)
+        checkpoint.remove()
         return sorted(int(file.stem) for file in self.place.glob("*.heads"))
 
 

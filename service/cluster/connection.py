@@ -38,7 +38,7 @@ def connected(settings: ServerSettings) -> Iterator[None]:
     except (ConnectionError, ValueError) as error:
         raise AcclimateError(
             f"Cannot join the Ray cluster {address!r}: {str(error).strip().rstrip('.')}. "
-            "Run this on one of its nodes with --ray auto, or try --ray local."
+            "Run this on its head node with --ray auto, or try --ray local."
         ) from None
     import ray
 

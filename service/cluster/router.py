@@ -10,7 +10,7 @@ from typing import Any
 
 from prometheus_client.core import Metric
 from ray.actor import ActorHandle
-from ray.exceptions import RayActorError
+from ray.exceptions import RayError, RayTaskError
 
 from ...models.bundle import Manifest
 from ...models.errors import AcclimateError
@@ -39,12 +39,16 @@ class _Link:
         if time.monotonic() > self._failed_at + REST:
             try:
                 result = await getattr(self._shard, method).remote(*arguments)
-            except RayActorError:
+            except RayTaskError:  # a fault in the shard's own code
+                raise
+            except RayError:
                 self._failed_at = time.monotonic()
             else:
-                if isinstance(result, AcclimateError):
-                    raise result
-                return result
+                if not isinstance(result, AcclimateError):
+                    return result
+                if method == "answer" and result.code == "unavailable":  # its engine could not start
+                    self._failed_at = time.monotonic()
+                raise result
         raise AcclimateError("This stream's shard is restarting. Try again.", "unavailable")
 
 
@@ -74,7 +78,11 @@ class Router:
         return Lease(self._budget)
 
     async def check(self) -> None:
-        await self._any_that_can("check")
+        """A probe must not wait for the slowest."""
+        for checked in asyncio.as_completed([_tried(shard, "call", "check") for shard in self._shards]):
+            if not isinstance(await checked, Exception):
+                return
+        raise _no_shard()
 
     async def exposition(self) -> bytes:
         replicas, shards = await asyncio.gather(self._replicas_metrics(), self._from_each("readings"))
@@ -105,12 +113,12 @@ class Router:
         return await self._in_turn(key, "call", "describe", key)
 
     async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
-        return await (await self._any_that_can("flush")).send("call", "streams", reach, after, limit)
+        return await (await self._flushed()).send("call", "streams", reach, after, limit)
 
     async def predictions(
         self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
     ) -> tuple[list[PastPrediction], int | None]:
-        shard = await self._any_that_can("flush")
+        shard = await self._flushed()
         return await shard.send("call", "predictions", reach, id, stream, ref, after, limit)
 
     def _answer(self, operation: str, key: StreamKey, ask: Ask, *more: Any) -> Awaitable[list[Prediction]]:
@@ -124,17 +132,28 @@ class Router:
     def _send(self, line: str, *call: Any) -> Awaitable[Any]:
         return self._shards[slot_of(line) % len(self._shards)].send(*call)
 
-    async def _any_that_can(self, operation: str) -> _Link:
-        """Has every shard do it, and returns one that did."""
-        if not (done := await self._from_each("call", operation)):
-            raise AcclimateError("No shard can answer, and the server's log has the cause. Try again.", "unavailable")
+    async def _flushed(self) -> _Link:
+        """Has every shard commit what it has answered, and returns one that did. Any can read it all."""
+        if not (done := await self._from_each("call", "flush")):
+            raise _no_shard()
         return self._shards[random.choice(list(done))]
 
     async def _from_each(self, *call: Any) -> dict[int, Any]:
-        asked = (asyncio.wait_for(shard.send(*call), PATIENCE) for shard in self._shards)
-        results = await asyncio.gather(*asked, return_exceptions=True)
+        results = await asyncio.gather(*(_tried(shard, *call) for shard in self._shards))
         return {i: result for i, result in enumerate(results) if not isinstance(result, Exception)}
 
 
 def shard_name(index: int) -> str:
     return f"shard-{index}"
+
+
+async def _tried(shard: _Link, *call: Any) -> Any:
+    """The result, or the failure."""
+    try:
+        return await asyncio.wait_for(shard.send(*call), PATIENCE)
+    except (AcclimateError, TimeoutError, RayTaskError) as error:
+        return error
+
+
+def _no_shard() -> AcclimateError:
+    return AcclimateError("No shard can answer, and the server's log has the cause. Try again.", "unavailable")

@@ -7,11 +7,12 @@ import acclimate
 from acclimate.models.arrays import unnest
 from acclimate.models.bundle import Bundle
 from acclimate.training.listing import list_images
+from acclimate.training.loop import mean_opinion
 from benchmarks import cases
 from benchmarks.papers import runs
 from benchmarks.papers.__main__ import PARTS
 from benchmarks.papers.schedule import SHORT
-from benchmarks.papers.tasks import Task
+from benchmarks.papers.tasks import Digits, Task
 from tests.helpers import shared
 
 TINY = {"backbone": "conv4", "image_size": 8, "steps": 20, "batch_size": 12, "device": "cpu"}
@@ -44,6 +45,21 @@ def test_no_image_both_chooses_and_is_measured_or_trained_on(task):
     choosing, measured = (set(part.data.images) for part in task.target("turned"))
     trained = {entry.image for entry in task.sources}
     assert (len(choosing), len(measured), len(choosing | measured | trained)) == (40, 360, 1200)
+
+
+def test_no_digit_of_the_iid_figure_is_trained_or_validated_on(tmp_path):
+    task = Digits(tmp_path, shared("mnist"), SHORT, "colored-mnist", ["target"])
+    used, measured = ({id(image) for image in part} for part in ([e.image for e in task.sources], task.iid.data.images))
+    assert len(measured) == 2 * 2333 and not used & measured
+
+
+def test_the_target_chooses_the_checkpoint_that_is_best_on_it(task):
+    run, (choosing, _) = task.run(), task.target("turned")
+    worst = min(run.snapshots, key=lambda snapshot: snapshot.merit(choosing))
+    answers = mean_opinion(worst.heads, worst.features(choosing)).argmax(1)
+    flattering = replace(choosing, data=replace(choosing.data, labels=answers))
+    assert runs.on_target(flattering, run).accuracy(flattering) == 1
+    assert runs.on_target(choosing, run) is not worst
 
 
 @pytest.mark.release

@@ -1,6 +1,7 @@
 import numpy as np
 import torch
 
+from acclimate.models.methods.retrain_all import NetworkStudent
 from acclimate.models.selection import Rule
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
@@ -47,6 +48,12 @@ def test_retraining_all_is_adam_on_the_encoder_too(bundle, features, shifted):
         np.abs(answers.probabilities - bundle.judge(features[:48], Rule(selection="uniform")).probabilities).max()
         > 0.05
     )
+
+
+def test_retraining_all_takes_a_rate_in_proportion_to_the_weights(bundle):
+    layers = [tensor for name, tensor in bundle.tensors.items() if name.startswith("encoder.") and tensor.ndim > 1]
+    lower_median = sorted(np.sqrt(np.square(layer).mean()) for layer in layers)[1]
+    np.testing.assert_allclose(NetworkStudent(bundle, "cpu").rate, 1e-4 * lower_median, rtol=1e-4)
 
 
 def test_guards_prevent_the_collapse_that_sorted_classes_cause(gaussians):

@@ -43,7 +43,7 @@ def expected_penalties(outputs):
     irm, bottleneck = np.mean([slope(k, 0) * slope(k, 1) for k in range(3)]), z.reshape(18, 4).var(0, ddof=1).mean()
     return {
         "erm": 0,
-        "vrex": 10 * np.var([cross_entropy(logits[k], labels[k]).item() for k in range(3)]),
+        "vrex": 3000 * np.var([cross_entropy(logits[k], labels[k]).item() for k in range(3)]),
         "irm": 100 * irm,
         "ib-erm": 100 * bottleneck,
         "ib-irm": 100 * (irm + bottleneck),

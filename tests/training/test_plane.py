@@ -50,9 +50,9 @@ def test_a_small_lead_on_the_sources_does_not_displace_the_plain_average(heads):
         for rule in (Rule(selection="uniform"), Rule(selection="l2sm", gamma=5))
     )
 
-    def chosen(lead):
+    def chosen(usual, more):
         both, only_nearest = np.flatnonzero(plain & nearest), np.flatnonzero(~plain & nearest)
-        rows = np.concatenate([both, only_nearest[: int(lead * len(both))]])
+        rows = np.concatenate([np.random.default_rng(0).permutation(both)[:usual], only_nearest[:more]])
         return choose_rule(heads, z[rows], validation.labels[rows])[0].selection
 
-    assert chosen(0.01) == "uniform" != chosen(0.1)
+    assert chosen(1000, 10) == chosen(28, 2) == "uniform" != chosen(1000, 100)

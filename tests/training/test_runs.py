@@ -58,7 +58,7 @@ def test_every_objective_trains_and_each_differently(data, tmp_path, preset):
 
 
 def test_every_kind_of_adapter_and_bilevel_training_trains_and_each_differently(data, tmp_path):
-    kinds = [{}, {"adapter": "serial"}, {"adapter_form": "channel"}, {"adapter_start": "eye"}, {"outer_steps": 2}]
+    kinds = [{}, {"adapter": "serial"}, {"adapter_form": "matrix"}, {"adapter_start": "eye"}, {"outer_steps": 2}]
     kinds += [{"bilevel": "second-order"}, {"bilevel": "joint"}]
     found = [trained_weights(data, tmp_path, preset="map", **kind) for kind in kinds]
     assert np.isfinite(found).all()
