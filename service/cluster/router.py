@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
 from functools import partial
 from typing import Any
 
@@ -38,7 +39,8 @@ class _Link:
         """Never repeated here: only a client's retry key can tell whether a lost call took effect."""
         if time.monotonic() > self._failed_at + REST:
             try:
-                result = await getattr(self._shard, method).remote(*arguments)
+                # Outside the request's context, or Ray would cancel it when the client leaves.
+                result = await Context().run(getattr(self._shard, method).remote, *arguments)
             except RayTaskError:  # a fault in the shard's own code
                 raise
             except RayError:

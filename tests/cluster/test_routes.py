@@ -1,11 +1,14 @@
 """The single server's own tests of its routes, on `--ray local`."""
 
 import inspect
+from contextlib import suppress
 
+import httpx
 import psutil
 import pytest
 
 from acclimate.cli.launch import running_server
+from tests.helpers import eventually, metric
 from tests.service import test_labels, test_oip, test_predict, test_sockets, test_streams
 
 pytestmark = pytest.mark.release
@@ -31,6 +34,16 @@ def cluster(bundle_path, postgres):
 @pytest.fixture(scope="module")
 def url(cluster):
     return cluster[0]
+
+
+def test_a_client_that_leaves_cancels_nothing_and_harms_no_other(http, client, shifted, name):
+    files = [("files", file.read_bytes()) for file in shifted[:256]]
+    client.stream(name).configure(method="retrain-heads", batch=1, steps=10)  # slow to answer
+    for _ in range(3):
+        with suppress(httpx.ReadTimeout):
+            http.post(f"/v1/streams/{name}/predict", files=files, timeout=httpx.Timeout(30, read=0.4))
+    eventually(lambda: client.stream(name).describe().images == 768)
+    assert metric(http, "acclimate_errors_total", code="unavailable") == 0
 
 
 def test_a_local_cluster_runs_none_of_ray_s_usage_reporting(cluster):

@@ -68,7 +68,7 @@ def test_every_panel_has_data_from_a_real_prometheus(program, serve, shifted, tm
         queries = [target["expr"] for panel in panels for target in panel["targets"]]
         queries += [name for rule in RULES for name in re.findall(r"acclimate_\w+", rule["expr"])]
         assert len(panels) > 40
-        assert [query for query in queries if not values(query)] == []
+        assert [query for query in queries if not values(query)] == ["acclimate_shard_up"]  # a cluster has it
         assert sum(len(group["rules"]) for group in api.get("rules").json()["data"]["groups"]) == len(RULES)
         lint = [program("promtool"), "check", "metrics"]
         subprocess.run(lint, input=client.http.get("/metrics").content, check=True)

@@ -15,7 +15,12 @@ import acclimate
 from acclimate.cli.launch import running_server
 
 CLASSES = ("across", "down", "checked")
-STREAMS = {"refit": {}, "heads": {"method": "retrain-heads", "batch": 8}, "pinned": {}, "frozen": {"method": "frozen"}}
+STREAMS = {
+    "refit": {},
+    "heads": {"method": "retrain-heads", "batch": 8, "rate": 0.003},
+    "pinned": {},
+    "frozen": {"method": "frozen"},
+}
 
 
 def patterns(count, brightness, start=0):

@@ -83,7 +83,7 @@ def small_network(name="vrex", heads=None):
     encoder = Encoder(layers, new_encoder().preprocessing.model_copy(update={"height": 2, "width": 2}))
     heads = heads or Linear(torch.randn(3, 2, 4).numpy(), np.zeros((3, 2), np.float32))
     adapters = Adapters(encoder, "residual", "matrix", "random", stem=True)
-    return Network(encoder, adapters, heads, np.zeros((2, 2), np.float32), objective(name))
+    return Network(encoder, adapters, heads, np.zeros((2, 2), np.float32), objective(name, 10))
 
 
 def batch(environments=(0, 1)):
@@ -123,14 +123,18 @@ def test_the_second_order_gradient_agrees_with_finite_differences(name):
 def test_only_joint_training_lets_the_objective_move_the_adapters(bilevel, moved):
     network = small_network()
     before = {name: weight.clone() for name, weight in network.named_parameters()}
-    learner = Learner(network, TrainingSettings(preset="drm-map", bilevel=bilevel).completed())
+    learner = Learner(network, TrainingSettings(preset="drm-map", learning_rate=1e-4, bilevel=bilevel).completed())
     learner.step(0, [batch()])
     changed = {name for name, weight in network.named_parameters() if not torch.equal(weight, before[name])}
     assert changed == set(before if moved else network.model_weights())
 
 
 def test_the_outer_step_moves_only_the_adapters_and_on_the_plain_risk():
-    network, twin, settings = small_network(), small_network(), TrainingSettings(preset="drm-map").completed()
+    network, twin, settings = (
+        small_network(),
+        small_network(),
+        TrainingSettings(preset="drm-map", learning_rate=1e-4).completed(),
+    )
     inner, outer = batch(), batch()
     Learner(network, settings).step(500, [inner, outer])
     Learner(twin, settings).step(500, [inner])
@@ -141,7 +145,7 @@ def test_the_outer_step_moves_only_the_adapters_and_on_the_plain_risk():
 
 def test_the_penalty_rises_half_way_and_adam_starts_again_more_slowly(outputs):
     network = small_network()
-    learner = Learner(network, TrainingSettings(preset="drm-map", steps=4).completed())
+    learner = Learner(network, TrainingSettings(preset="drm-map", learning_rate=1e-4, steps=4).completed())
     weights = []
     for step in range(4):
         learner.step(step, [batch(), batch()])

@@ -43,16 +43,11 @@ def test_the_rule_chosen_on_the_sources_solves_the_targets(heads):
     assert accuracy_on_targets(heads, rule) > 0.9
 
 
-def test_a_small_lead_on_the_sources_does_not_displace_the_plain_average(heads):
-    z, validation = plane(-3, seed=2)
-    plain, nearest = (
-        heads.judge(z, rule).probabilities.argmax(1) == validation.labels
-        for rule in (Rule(selection="uniform"), Rule(selection="l2sm", gamma=5))
-    )
-
-    def chosen(usual, more):
-        both, only_nearest = np.flatnonzero(plain & nearest), np.flatnonzero(~plain & nearest)
-        rows = np.concatenate([np.random.default_rng(0).permutation(both)[:usual], only_nearest[:more]])
-        return choose_rule(heads, z[rows], validation.labels[rows])[0].selection
-
-    assert chosen(1000, 10) == chosen(28, 2) == "uniform" != chosen(1000, 100)
+@pytest.mark.parametrize(("images", "misled", "kept"), [(2000, 40, True), (28, 2, True), (2000, 80, False)])
+def test_a_small_lead_on_the_sources_does_not_displace_the_plain_average(images, misled, kept):
+    # The second feature misleads both domains' heads, and not the pooled one.
+    weight = np.array([[[0, 0], [1, -9]], [[0, 0], [1, -9]], [[0, 0], [1, 0]]], np.float32)
+    labels = np.arange(images) % 2
+    z = ((2 * labels - 1) * np.array([np.ones(images), np.arange(images) < misled])).T.astype(np.float32)
+    heads = complete_heads(Linear(weight, np.zeros((3, 2), np.float32)), z, labels)
+    assert (choose_rule(heads, z, labels)[0].selection == "uniform") == kept
