@@ -10,14 +10,18 @@ def slot_of(line: str) -> int:
     return zlib.crc32(line.encode())
 
 
+def shard_of(slot: Any, count: int) -> Any:
+    """Of a number, or of a column of them: requests and the store's queries must agree."""
+    return slot % count
+
+
 @dataclass(frozen=True)
 class Share:
     index: int
     count: int
 
     def holds(self, slot: Any) -> Any:
-        """Of a number, or of a column of them."""
-        return slot % self.count == self.index
+        return shard_of(slot, self.count) == self.index
 
 
 WHOLE = Share(0, 1)

@@ -81,15 +81,20 @@ def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[Act
         for i in range(settings.shards)
     ]
     # The first alone, since it may have to make the store's tables.
-    runtimes = [ray.get(shards[0].runtime.remote())]
-    if not isinstance(runtimes[0], AcclimateError):
-        runtimes += ray.get([shard.runtime.remote() for shard in shards[1:]])
-    for runtime in runtimes:
-        if isinstance(runtime, AcclimateError):
-            raise runtime
+    [runtime] = _started(shards[:1])
+    _started(shards[1:])
     try:
-        yield shards, runtimes[0]
+        yield shards, runtime
     finally:
         for stopped in [shard.stop.remote() for shard in shards]:
             with suppress(RayError):  # its streams' stored events stand in for their snapshots
                 ray.get(stopped, timeout=3 * DRAIN_SECONDS)
+
+
+def _started(shards: list[Any]) -> list[dict[str, str]]:
+    """Waits for their engines, and returns their runtimes."""
+    runtimes = ray.get([shard.runtime.remote() for shard in shards])
+    for runtime in runtimes:
+        if isinstance(runtime, AcclimateError):
+            raise runtime
+    return runtimes

@@ -24,7 +24,7 @@ from ..metrics.processes import joint_exposition
 from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
-from ..shares import slot_of
+from ..shares import shard_of, slot_of
 from ..uploads import Ask
 
 PATIENCE = 3.0  # seconds, for what asks every shard and can do without some
@@ -132,7 +132,7 @@ class Router:
         return self._lines.join(key.line, partial(self._send, key.line, *call))
 
     def _send(self, line: str, *call: Any) -> Awaitable[Any]:
-        return self._shards[slot_of(line) % len(self._shards)].send(*call)
+        return self._shards[shard_of(slot_of(line), len(self._shards))].send(*call)
 
     async def _flushed(self) -> _Link:
         """Has every shard commit what it has answered, and returns one that did. Any can read it all."""
