@@ -1,6 +1,7 @@
 """The `acclimate` command. Each command imports what it needs, so that `--help` is quick."""
 
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +39,19 @@ def _given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
     """Those of the settings that were given. Defaults have one home, in the settings classes."""
     own = {name: value for name, value in context.params.items() if name in settings.model_fields}
     return {name: value for name, value in own.items() if value not in (None, (), []) and value is not False}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("acclimate", version("acclimate"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -220,13 +234,19 @@ def predict(
     bundle: Annotated[Path | None, Option(help="Predict here, with this bundle.")] = None,
     url: Annotated[str | None, Option(help="Predict on this server.")] = None,
     stream: Annotated[str | None, Option(metavar="NAME", help="Adapt, as this stream.")] = None,
+    per_folder: Annotated[
+        bool, Option("--stream-per-folder", help="Adapt, with each folder in PATH as a stream of its name.")
+    ] = False,
     api_key: ApiKey = None,
     as_json: AsJson = False,
+    sheet: Annotated[
+        Path | None, Option("--csv", metavar="FILE.csv", help="Also write a sheet to fill in and give to `label`.")
+    ] = None,
 ) -> None:
     """Predict images in sorted order, each with its relative path as its ref."""
-    from .predict import predict_files
+    from .predict import model_or_client, predict_files
 
-    predict_files(paths, bundle, url, api_key, stream, as_json)
+    predict_files(paths, model_or_client(bundle, url, api_key), stream, per_folder, as_json, sheet)
 
 
 @app.command()

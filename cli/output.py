@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ..training.progress import percent
+from ..training.progress import SHOWN, percent, some
 
 if TYPE_CHECKING:
     from ..models.bundle import Manifest
@@ -29,13 +29,17 @@ def print_manifest(manifest: "Manifest") -> None:
         "Fingerprint": manifest.fingerprint,
         "Backbone": f"{manifest.backbone}, at {size.height}x{size.width}",
         "Precisions": ", ".join(name for name, file in GRAPHS.items() if file in manifest.checksums),
-        "Classes": ", ".join(manifest.classes),
-        "Heads": ", ".join(domain or "(pooled)" for domain in manifest.heads),
+        "Classes": some(manifest.classes),
+        "Heads": some([domain or "(pooled)" for domain in manifest.heads]),
         "Selection": f"{rule.selection}, gamma {rule.gamma:g}, temperature {manifest.temperature:.2f}",
     }
     print(*(f"{name:<12} {value}" for name, value in facts.items()), "", sep="\n")
+    sources = list(manifest.validation_by_domain.items())
+    if len(sources) > SHOWN:
+        print(f"The {SHOWN} least accurate of {len(sources)} source domains. `acclimate inspect --json` has all.\n")
+        sources = sorted(sources, key=lambda source: source[1].accuracy)[:SHOWN]
     measured = [
-        *((f"validation: {domain}", scored) for domain, scored in manifest.validation_by_domain.items()),
+        *((f"validation: {domain}", scored) for domain, scored in sources),
         ("validation, all", manifest.validation),
         *([("validation, all, in INT8", manifest.int8_validation)] if manifest.int8_validation else []),
         *([("test", manifest.test)] if manifest.test else []),

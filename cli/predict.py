@@ -1,29 +1,50 @@
 """`acclimate predict`."""
 
 import os
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from ..client import Client
-from ..models.errors import AcclimateError
+from ..client.transport import in_requests
+from ..models.errors import AcclimateError, listed
 from ..models.files import images_under, portable
-
-_AT_ONCE = 32
+from ..models.identity import checked_name
+from ..models.images import image_name
+from ..models.prediction import Prediction
+from .sheets import answer_sheet
 
 
 def predict_files(
-    paths: list[Path], bundle: Path | None, url: str | None, api_key: str | None, stream: str | None, as_json: bool
+    paths: list[Path], source: Any, stream: str | None, per_folder: bool, as_json: bool, sheet: Path | None
 ) -> None:
+    """`source` is a client or a model. A file that cannot be read holds up no other."""
+    if per_folder and stream is not None:
+        raise AcclimateError("Give either --stream, or --stream-per-folder to name each stream after its folder.")
     files = files_by_ref(paths)
-    predictor = _predictor(bundle, url, api_key, stream)
-    refs, width = list(files), max(len(ref) for ref in files)
-    for start in range(0, len(refs), _AT_ONCE):
-        part = refs[start : start + _AT_ONCE]
-        for answer in predictor.predict([files[ref] for ref in part], refs=part):
-            changed = f"  (frozen: {answer.frozen_label})" if answer.label != answer.frozen_label else ""
-            changed += "  (not recorded: the store is failing)" if url and not answer.recorded else ""
-            line = f"{answer.ref:<{width}}  {answer.confidence:6.1%}  {answer.label}{changed}"
-            print(answer.model_dump_json() if as_json else line, flush=True)
+    streams = {ref: _top_folder(ref) if per_folder else stream for ref in files}
+    served, width = isinstance(source, Client), max(map(len, files))
+    faults: list[str] = []
+    with answer_sheet(sheet) as add_row:
+        for name, refs in groupby(files, streams.__getitem__):
+            predictor = source if name is None else source.stream(name) if served else source.stream()
+            for part in in_requests(_contents({ref: files[ref] for ref in refs}, faults)):
+                for answer in _answers(predictor, part, faults):
+                    add_row(name, answer)
+                    print(answer.model_dump_json() if as_json else _line(answer, width, served), flush=True)
+    if faults:
+        raise listed(f"{len(faults)} of the {len(files)} files got no answer. Do not send the others again.", faults)
+
+
+def model_or_client(bundle: Path | None, url: str | None, api_key: str | None) -> Any:
+    if url is not None and bundle is None:
+        return Client(url, api_key=api_key)
+    if bundle is not None and url is None:
+        from ..local import load
+
+        return load(bundle)
+    raise AcclimateError("Give either --bundle, to predict here, or --url, to predict on a server.")
 
 
 def files_by_ref(paths: list[Path]) -> dict[str, Path]:
@@ -41,12 +62,38 @@ def files_by_ref(paths: list[Path]) -> dict[str, Path]:
     return dict(zip(map(portable, names), files, strict=True))
 
 
-def _predictor(bundle: Path | None, url: str | None, api_key: str | None, stream: str | None) -> Any:
-    if url is not None and bundle is None:
-        client = Client(url, api_key=api_key)
-        return client if stream is None else client.stream(stream)
-    if bundle is not None and url is None:
-        from ..local import load
+def _top_folder(ref: str) -> str:
+    if "/" not in ref:
+        raise AcclimateError(
+            f"{ref} is in no folder that could name its stream. "
+            "Name the folder that holds one for each stream, or use --stream."
+        )
+    return checked_name(ref.partition("/")[0])
 
-        return load(bundle) if stream is None else load(bundle).stream()
-    raise AcclimateError("Give either --bundle, to predict here, or --url, to predict on a server.")
+
+def _contents(files: dict[str, Path], faults: list[str]) -> Iterator[tuple[bytes, str]]:
+    for ref, file in files.items():
+        try:
+            yield file.read_bytes(), ref
+        except OSError as error:
+            faults.append(f"Cannot read {ref}: {error.strerror}.")
+
+
+def _answers(predictor: Any, part: list[tuple[bytes, str]], faults: list[str]) -> list[Prediction]:
+    """A refused request changes no stream, so its images can be sent again, one by one."""
+    try:
+        return predictor.predict([file for file, _ in part], refs=[ref for _, ref in part])
+    except AcclimateError as error:
+        if error.code not in ("bad_image", "too_large"):
+            raise
+        if len(part) > 1:
+            return [answer for one in part for answer in _answers(predictor, [one], faults)]
+        [(_, ref)] = part
+        faults.append(f"{ref}: " + str(error).replace(image_name(0, ref), "it"))
+        return []
+
+
+def _line(answer: Prediction, width: int, served: bool) -> str:
+    notes = f"  (frozen: {answer.frozen_label})" if answer.label != answer.frozen_label else ""
+    notes += "  (not recorded: the store is failing)" if served and not answer.recorded else ""
+    return f"{answer.ref:<{width}}  {answer.confidence:6.1%}  {answer.label}{notes}"

@@ -1,6 +1,6 @@
 """Failures that a user can mend. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -10,6 +10,12 @@ class AcclimateError(Exception):
     def __init__(self, message: str, code: str = "invalid_input") -> None:
         super().__init__(message)
         self.code = code
+
+
+def listed(heading: str, faults: Sequence[str], shown: int = 20) -> AcclimateError:
+    """One error for many faults, so that they can be mended together."""
+    rest = [f"and {len(faults) - shown} more"] if len(faults) > shown else []
+    return AcclimateError("\n".join([heading, *faults[:shown], *rest]))
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> AcclimateError:

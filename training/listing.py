@@ -10,26 +10,8 @@ from ..models.files import files_under, images_in, images_under, is_image, porta
 from .data import Entry, Split, folded, one_spelling
 from .mnist import BUILT_IN, COLOUR_AGREEMENT, mnist_entries
 from .progress import say
-from .tables import read_table
+from .tables import HEADINGS, read_table
 
-_COLUMNS = {
-    "path": ["path", "filepath", "file_path", "image_path", "file", "filename", "file_name", "image"],
-    "label": ["label", "class", "species"],
-    "domain": ["domain", "site", "camera", "hospital"],
-    "group": [
-        "group",
-        "groups",
-        "group_id",
-        "patient",
-        "patient_id",
-        "slide",
-        "slide_id",
-        "burst",
-        "sequence",
-        "seq_id",
-    ],
-    "split": ["split"],
-}
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
@@ -98,7 +80,7 @@ def _name_of(folder: Path) -> str:
 
 
 def _from_manifest(file: Path) -> list[Entry]:
-    rows = read_table(file, _COLUMNS, required=[["path"], ["label"]], tell=True)
+    rows = read_table(file, HEADINGS, required=[["path"], ["label"]], tell=True)
     if not rows:
         raise AcclimateError(f"{file} lists no images. Add a row for each.")
     needed = ["path", "label", "domain"] if any("domain" in row for _, row in rows) else ["path", "label"]

@@ -1,7 +1,7 @@
 """Telling people how the work is going, on standard error."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -9,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 
+SHOWN = 20  # of a long list of classes or domains
 FIRST_PROCESS = os.environ.get("RANK", "0") == "0"  # under torchrun, only that one speaks
 
 _console = Console(stderr=True, quiet=not FIRST_PROCESS, markup=False, highlight=False, soft_wrap=True)
@@ -20,6 +21,10 @@ def say(message: str) -> None:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN} more" if len(names) > SHOWN else "")
 
 
 def track(items: Iterable[T], total: int, doing: str) -> Iterator[T]:

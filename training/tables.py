@@ -9,6 +9,25 @@ from pathlib import Path
 from ..models.errors import AcclimateError
 from .progress import say
 
+# What a manifest's columns may be called, the preferred first.
+HEADINGS = {
+    "path": ["path", "filepath", "file_path", "image_path", "file", "filename", "file_name", "image"],
+    "label": ["label", "class", "species"],
+    "domain": ["domain", "site", "camera", "hospital"],
+    "group": [
+        "group",
+        "groups",
+        "group_id",
+        "patient",
+        "patient_id",
+        "slide",
+        "slide_id",
+        "burst",
+        "sequence",
+        "seq_id",
+    ],
+    "split": ["split"],
+}
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # rows, since a title or notes may stand above it
 

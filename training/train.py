@@ -23,7 +23,7 @@ from .loop import fine_tune
 from .mnist import TARGET
 from .parallel import is_first, together
 from .probe import Linear, choose_decay, fit_heads
-from .progress import say
+from .progress import say, some
 from .quantise import suits_int8
 from .scores import figures
 from .settings import TrainingSettings
@@ -69,9 +69,6 @@ def train_bundle(
 
 
 def _announce(data: Division, balance: Balance, settings: TrainingSettings) -> None:
-    def some(names: list[str]) -> str:
-        return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-
     say(f"Classes: {some(data.train.classes)}")
     say(f"Source domains: {some(data.train.domains)}")
     if 0 < len(balance.heads) < len(data.train.domains):

@@ -14,11 +14,8 @@ from ..models.images import Images, ImageSource, as_many, default_ref, with_refs
 from ..models.prediction import Prediction
 from ..models.reports import LabelStatus, PastPrediction, StreamReport
 from .pipeline import Pipeline
-from .transport import Transport, file_bytes
+from .transport import Transport, file_bytes, in_requests
 
-# Well within the server's limits on a request.
-_REQUEST_IMAGES = 32
-_REQUEST_BYTES = 32 * 2**20
 _REQUEST_LABELS = 1000
 
 
@@ -61,10 +58,17 @@ class Client:
         self, *, id: str | None = None, stream: str | None = None, ref: str | None = None
     ) -> Iterator[PastPrediction]:
         """Past answers, oldest first."""
-        query = _given({"id": id, "stream": stream, "ref": ref, "limit": 1000, "after": 0})
-        while query["after"] is not None:
-            page = self._transport.call("GET", "/v1/predictions", params=query)
-            yield from (PastPrediction(**past) for past in page["predictions"])
+        return (PastPrediction(**past) for past in self._paged("predictions", id=id, stream=stream, ref=ref))
+
+    def streams(self) -> Iterator[StreamReport]:
+        return (StreamReport(**report) for report in self._paged("streams"))
+
+    def _paged(self, things: str, **query: Any) -> Iterator[Any]:
+        while True:
+            page = self._transport.call("GET", f"/v1/{things}", params=_given(query | {"limit": 1000}))
+            yield from page[things]
+            if page["next"] is None:
+                return
             query["after"] = page["next"]
 
 
@@ -109,7 +113,7 @@ def _predict(
 ) -> list[Prediction]:
     answers: list[Prediction] = []
     try:
-        for part in _in_requests(named):
+        for part in in_requests((file_bytes(image), ref) for image, ref in named):
             body = {"files": [("files", ("image", file)) for file, _ in part]}
             refs = {"refs": json.dumps([ref for _, ref in part])}
             reply = transport.call("POST", path, {"Idempotency-Key": uuid.uuid4().hex}, params=query, data=refs, **body)
@@ -120,17 +124,3 @@ def _predict(
         done = f"The first {len(answers)} images were answered, so do not send them again. Counting from there"
         raise AcclimateError(f"{done}: {error}", error.code) from None
     return answers
-
-
-def _in_requests(named: list[tuple[ImageSource, str | None]]) -> Iterator[list[tuple[bytes, str | None]]]:
-    part: list[tuple[bytes, str | None]] = []
-    size = 0
-    for image, ref in named:
-        file = file_bytes(image)
-        if part and (len(part) == _REQUEST_IMAGES or size + len(file) > _REQUEST_BYTES):
-            yield part
-            part, size = [], 0
-        part.append((file, ref))
-        size += len(file)
-    if part:
-        yield part

@@ -4,7 +4,7 @@ import io
 import json
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from ..models.images import ImageSource, from_array
 T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds
+_REQUEST_IMAGES, _REQUEST_BYTES = 32, 32 * 2**20  # well within the server's limits
 
 
 class Passing(AcclimateError):
@@ -87,6 +88,20 @@ def _seconds(retry_after: str) -> float:
     if retry_after.isdecimal():
         return int(retry_after)
     return mktime_tz(date) - time.time() if (date := parsedate_tz(retry_after)) else 0
+
+
+def in_requests(files: Iterable[tuple[bytes, T]]) -> Iterator[list[tuple[bytes, T]]]:
+    """Cuts files, each with its ref, into parts that fit one request."""
+    part: list[tuple[bytes, T]] = []
+    size = 0
+    for file, ref in files:
+        if part and (len(part) == _REQUEST_IMAGES or size + len(file) > _REQUEST_BYTES):
+            yield part
+            part, size = [], 0
+        part.append((file, ref))
+        size += len(file)
+    if part:
+        yield part
 
 
 def file_bytes(image: ImageSource) -> bytes:

@@ -1,5 +1,7 @@
 """The `/v1` routes, but for those that predict."""
 
+import json
+import logging
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -24,8 +26,19 @@ from .shapes import (
 WhoseQuery = Annotated[Whose, Query()]
 
 
+logger = logging.getLogger("acclimate")
+
+
 def _reach(request: Request, query: Whose) -> Reach:
     return caller_of(request).reach(query.owner)
+
+
+def _log_change(request: Request, query: Whose, name: str, action: str, **more: Any) -> None:
+    """An audit needs to know who changed how a stream answers, and when."""
+    fields = {"caller": caller_of(request).name, "owner": _reach(request, query).owner, "stream": name} | more
+    logger.info(
+        "Stream %s: %s", action, json.dumps(fields, ensure_ascii=False), extra={"fields": {"action": action} | fields}
+    )
 
 
 def rest_routes(service: Service) -> APIRouter:
@@ -39,7 +52,9 @@ def rest_routes(service: Service) -> APIRouter:
         if change.locked is not None:
             caller_of(request).check_may_lock(query.owner)
         changes = change.model_dump(exclude_unset=True, exclude={"locked"})
-        return await service.configure(_reach(request, query), checked_name(name), changes, change.locked)
+        report = await service.configure(_reach(request, query), checked_name(name), changes, change.locked)
+        _log_change(request, query, name, "configured", settings=change.model_dump(mode="json", exclude_unset=True))
+        return report
 
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
@@ -53,12 +68,15 @@ def rest_routes(service: Service) -> APIRouter:
     @router.post("/streams/{name}/reset")
     async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Forgets what was learnt. Settings, past predictions and their labels stay."""
-        return await service.reset(_reach(request, query), checked_name(name))
+        report = await service.reset(_reach(request, query), checked_name(name))
+        _log_change(request, query, name, "reset")
+        return report
 
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
         await service.erase(_reach(request, query), checked_name(name))
+        _log_change(request, query, name, "deleted")
 
     @router.post("/labels", openapi_extra=documented(Labels))
     async def label(request: Request, query: WhoseQuery) -> LabelsReply:

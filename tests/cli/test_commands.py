@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from acclimate.cli.main import main
-from acclimate.cli.predict import files_by_ref
+from acclimate.cli.output import print_manifest
 from acclimate.models.files import images_under
 from tests.helpers import eventually, run
 
@@ -22,6 +22,7 @@ def test_help_and_the_client_import_neither_torch_nor_onnxruntime():
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "set()\n"
     assert "serve" in run("--help").stdout
+    assert re.fullmatch(r"acclimate \d+\.\d+\.\d+\n", run("--version").stdout)
 
 
 def test_train_then_inspect(digits, tmp_path):
@@ -32,6 +33,13 @@ def test_train_then_inspect(digits, tmp_path):
     assert run("inspect", out).stdout == trained.stdout
     size = json.loads(run("inspect", out, "--json").stdout)["preprocessing"]
     assert (size["height"], size["width"]) == (8, 12)
+
+
+def test_a_bundle_of_many_domains_is_summed_up_by_its_worst(bundle, capsys):
+    figures = bundle.manifest.validation
+    sites = {f"site-{i}": figures.model_copy(update={"accuracy": 1 - i / 180}) for i in range(180)}
+    print_manifest(bundle.manifest.model_copy(update={"validation_by_domain": sites}))
+    assert re.findall(r"site-(\d+)", capsys.readouterr().out) == [str(i) for i in range(179, 159, -1)]
 
 
 def test_predict_label_and_evaluate_agree(bundle_path, digits, url, name, tmp_path):
@@ -74,11 +82,6 @@ def test_the_live_demo_serves_shifting_traffic_until_stopped(bundle_path, tmp_pa
         httpx.get(url)
 
 
-def test_refs_of_several_folders_do_not_collide(digits):
-    assert {"one/0.png", "four/0.png"} <= set(files_by_ref([digits / "turned/one", digits / "turned/four"]))
-    assert list(files_by_ref([digits / "turned/one/0.png"])) == ["0.png"]
-
-
 @pytest.fixture(scope="module")
 def places(digits, bundle_path, tmp_path_factory):
     root = tmp_path_factory.mktemp("bad")
@@ -116,7 +119,10 @@ def places(digits, bundle_path, tmp_path_factory):
         ("evaluate {bundle} {digits} --report missing/a.html", "no folder missing"),
         ("predict {digits}", "either --bundle"),
         ("predict broken --bundle {bundle}", "cut.png"),
-        ("predict {digits} --url http://127.0.0.1:{deaf}", "acclimate serve"),
+        ("predict {digits} --bundle {bundle} --stream a --stream-per-folder", "either --stream"),
+        ("predict {digits}/turned/one --bundle {bundle} --stream-per-folder", "0.png is in no folder"),
+        ("predict {digits} --bundle {bundle} --csv missing/a.csv", "missing/a.csv: No such file"),
+        ("predict {digits} --url http://127.0.0.1:{deaf} --csv a.csv", "acclimate serve"),
     ],
 )
 def test_bad_input_gets_one_clear_message(places, command, words, monkeypatch):

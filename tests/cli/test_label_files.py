@@ -1,7 +1,7 @@
 import pytest
 
 from acclimate import AcclimateError
-from acclimate.cli.label import read_labels
+from acclimate.cli.sheets import read_labels
 
 EXPECTED = [
     {"stream": "camera", "ref": "día 1/a.jpg", "true_label": "dog"},
@@ -30,6 +30,21 @@ def read(tmp_path):
 )
 def test_a_file_reads_the_same_however_it_was_saved(read, text):
     assert read(text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "option", "stream"),
+    [
+        ("Camera", "a", None, "a"),
+        ("Camera", "a", "b", "b"),
+        ("Camera,Stream", "a,c", "b", "c"),
+        ("Notes", "a", None, None),
+    ],
+)
+def test_a_manifest_s_domain_names_the_stream_if_nothing_else_does(tmp_path, columns, cells, option, stream):
+    (tmp_path / "labels.csv").write_text(f"File,Species,{columns}\n1.jpg,dog,{cells}\n")
+    [label] = read_labels(tmp_path / "labels.csv", option, ["dog"]).values()
+    assert label == {"ref": "1.jpg", "true_label": "dog"} | ({"stream": stream} if stream else {})
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from acclimate.models.identity import Reach
 from acclimate.service.settings import ServerSettings
 from acclimate.service.shares import slot_of
 from tests.helpers import assert_same_answers, eventually, free_port, metric, run
+from tests.service.test_access import FILE, KEYS
 
 NAMES = ["north", "é 5%", "east", "west", "harbour", "south"]
 
@@ -101,6 +102,20 @@ def test_shards_expire_their_own_streams_without_taking_each_other_s(nodes, serv
             assert_same_answers(answers, model.stream().predict(shifted[:100]))
         second = run("serve", cluster.process.args[5], "--port", "0", "--store", postgres.new(), *options)
         assert "Another `acclimate serve` is using this Ray cluster" in second.stderr
+
+
+@pytest.mark.release
+def test_keys_hold_across_shards(nodes, serve, postgres, shifted, tmp_path):
+    (tmp_path / "keys.toml").write_text(FILE)
+    with serve("--ray", nodes.address, "--api-keys", str(tmp_path / "keys.toml"), store=postgres.new()) as cluster:
+        north, south, ops = (acclimate.Client(cluster.url, api_key=key) for key in KEYS.values())
+        ids = [answer.id for stream in NAMES for answer in north.stream(stream).pipeline(shifted[:1])]
+        labels = [{"id": id, "true_label": "one"} for id in ids]
+        assert set(south.label(labels)) == {"unknown_prediction"} and set(ops.label(labels)) == {"applied"}
+        assert [len(list(caller.streams())) for caller in (north, south, ops)] == [len(NAMES), 0, len(NAMES)]
+        with pytest.raises(AcclimateError, match="needs an API key"):
+            list(cluster.stream("north").pipeline(shifted[:1]))
+        assert cluster.http.get("/metrics", headers={"X-API-Key": KEYS["north"]}).status_code == 403
 
 
 def test_a_stale_holder_cannot_overwrite_a_stream(serve, postgres, model, shifted):

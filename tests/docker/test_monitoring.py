@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 import numpy as np
+import pytest
 import yaml
 
 from acclimate.models.stream import Stream
@@ -45,8 +46,10 @@ def prometheus_on(binary, target, folder):
             process.terminate()
 
 
-def test_every_panel_has_data_from_a_real_prometheus(program, serve, shifted, tmp_path):
-    with serve() as client, prometheus_on(program("prometheus"), client.url.removeprefix("http://"), tmp_path) as api:
+@pytest.mark.parametrize("cluster", [False, pytest.param(True, marks=pytest.mark.release)])
+def test_every_panel_has_data_from_a_real_prometheus(cluster, program, serve, shifted, tmp_path, request):
+    server = serve("--ray", "local", store=request.getfixturevalue("postgres").new()) if cluster else serve()
+    with server as client, prometheus_on(program("prometheus"), client.url.removeprefix("http://"), tmp_path) as api:
 
         def values(query):
             for name, value in {"$owner": "local", "$stream": "camera", "$__rate_interval": "1m"}.items():
@@ -68,7 +71,7 @@ def test_every_panel_has_data_from_a_real_prometheus(program, serve, shifted, tm
         queries = [target["expr"] for panel in panels for target in panel["targets"]]
         queries += [name for rule in RULES for name in re.findall(r"acclimate_\w+", rule["expr"])]
         assert len(panels) > 40
-        assert [query for query in queries if not values(query)] == ["acclimate_shard_up"]  # a cluster has it
+        assert [query for query in queries if not values(query)] == ([] if cluster else ["acclimate_shard_up"])
         assert sum(len(group["rules"]) for group in api.get("rules").json()["data"]["groups"]) == len(RULES)
         lint = [program("promtool"), "check", "metrics"]
         subprocess.run(lint, input=client.http.get("/metrics").content, check=True)

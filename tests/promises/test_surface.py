@@ -8,7 +8,11 @@ import typer
 
 import acclimate
 from acclimate.cli.main import app
+from acclimate.models.bundle import Manifest
 from acclimate.models.stream_settings import StreamSettings
+from acclimate.service.api.shapes import Images, Labels, StreamChange
+from acclimate.service.metrics.processes import joint_exposition
+from acclimate.training.evaluation import Evaluation
 from acclimate.training.settings import TrainingSettings
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -38,8 +42,21 @@ def python_names(model, client):
 
 
 def commands():
-    for name, command in typer.main.get_command(app).commands.items():
+    top = typer.main.get_command(app)
+    for name, command in {"acclimate": top, **top.commands}.items():
         yield from (f"command {name} {option}" for parameter in command.params for option in parameter.opts)
+
+
+def fields(name, schema):
+    yield from (f"field {name}.{field}" for field in schema.get("properties", ()))
+    for inner, part in schema.get("$defs", {}).items():
+        yield from fields(inner, part)
+
+
+def shapes():
+    """What OpenAPI's components leave out: request bodies, and the JSON of `evaluate`, `inspect` and `/v1/model`."""
+    for shape in (Images, Labels, StreamChange, Evaluation, Manifest):
+        yield from fields(shape.__name__, shape.model_json_schema(mode="serialization"))
 
 
 def routes(http):
@@ -49,13 +66,15 @@ def routes(http):
             yield f"route {method.upper()} {path}"
             yield from (f"route {method.upper()} {path} {p['name']}" for p in route.get("parameters", ()))
     for name, schema in description["components"]["schemas"].items():
-        yield from (f"field {name}.{field}" for field in schema["properties"] if "ValidationError" not in name)
+        if "ValidationError" not in name:
+            yield from fields(name, schema)
 
 
 def metrics(http):
-    return (f"metric {line}" for line in re.findall(r"# TYPE (acclimate_.*)", http.get("/metrics").text))
+    page = http.get("/metrics").text + joint_exposition({}, {}).decode()
+    return (f"metric {line}" for line in re.findall(r"# TYPE (acclimate_.*)", page))
 
 
 def test_the_public_surface_is_the_pinned_one(model, client, http):
-    found = {*python_names(model, client), *commands(), *routes(http), *metrics(http)}
+    found = {*python_names(model, client), *commands(), *routes(http), *shapes(), *metrics(http)}
     assert sorted(found) == PINNED.read_text().splitlines()

@@ -113,6 +113,27 @@ def test_logs_are_json_with_request_ids_and_no_key(serve, tmp_path, capsys):
     assert key not in log
 
 
+def test_the_log_says_who_changed_a_stream_and_holds_no_refused_change(serve, tmp_path, capsys):
+    (tmp_path / "keys.toml").write_text(FILE)
+    with serve("--api-keys", str(tmp_path / "keys.toml"), "--log-format", "json") as server:
+        north, ops = (acclimate.Client(server.url, api_key=KEYS[name]) for name in ("north", "ops"))
+        north.stream("line").configure(mode="shadow")
+        north.stream("line").reset()
+        ops.stream("line", owner="north").configure(mode="pinned", locked=True)
+        with pytest.raises(AcclimateError, match="locked"):
+            north.stream("line").reset()
+        assert [(report.owner, report.mode) for report in ops.streams()] == [("north", "pinned")]
+        ops.stream("line", owner="north").delete()
+    lines = [json.loads(line) for line in capsys.readouterr().err.splitlines()]
+    assert {(line["owner"], line["stream"]) for line in lines} == {("north", "line")}
+    assert [(line["caller"], line["action"], line.get("settings")) for line in lines] == [
+        ("north", "configured", {"mode": "shadow"}),
+        ("north", "reset", None),
+        ("ops", "configured", {"mode": "pinned", "locked": True}),
+        ("ops", "deleted", None),
+    ]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -1,0 +1,74 @@
+"""The spreadsheet that `predict` writes, and those that `label` reads."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..models.errors import AcclimateError
+from ..models.files import portable
+from ..models.identity import ID_LENGTH
+from ..models.prediction import Prediction
+from ..training.data import folded
+from ..training.tables import HEADINGS, read_table
+
+_WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id"]
+_READ = {
+    "label": ["true_label", *HEADINGS["label"]],  # a sheet of past predictions has `label` too
+    "id": ["id"],
+    "ref": ["ref", *HEADINGS["path"]],
+    "stream": ["stream"],
+    "domain": HEADINGS["domain"],
+}
+_FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+@contextmanager
+def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction], object]]:
+    """Yields what adds a stream's answer. Rows stay after a failure, since the stream has learnt from them."""
+    if file is None:
+        yield lambda *_: None
+        return
+    if file.exists():
+        raise AcclimateError(f"{file} exists, and may hold your labels. Name another file, or remove it.")
+    with file.open("x", encoding="utf-8-sig", newline="") as sheet:  # Excel needs the mark to read UTF-8
+        rows = csv.writer(sheet)
+        rows.writerow(_WRITTEN)
+        started = sheet.tell()
+        try:
+            yield lambda stream, answer: rows.writerow(_row(stream, answer))
+        finally:
+            empty = sheet.tell() == started
+            sheet.close()
+            if empty:  # it would stand in the next try's way
+                file.unlink()
+
+
+def _row(stream: str | None, answer: Prediction) -> list[str]:
+    cells = [answer.ref or "", stream or "", answer.label, f"{answer.confidence:.3f}", answer.frozen_label, ""]
+    return [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells] + [answer.id * answer.recorded]
+
+
+def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int, dict[str, str]]:
+    """By line number. A row with no label is one that nobody has got to yet, and is passed over."""
+    spellings = Counter(folded(name) for name in classes)
+    by_spelling = {folded(name): name for name in classes if spellings[folded(name)] == 1}
+    labels: dict[int, dict[str, str]] = {}
+    first_lines: dict[object, int] = {}
+    for line, row in read_table(file, _READ, required=[["label"], ["id", "ref"]]):
+        if not (truth := row.pop("label", None)):
+            continue
+        if "id" not in row and "ref" not in row:
+            raise AcclimateError(f"{file}, line {line}: the label {truth!r} has no id or ref beside it. Add one.")
+        if "ref" in row and len(row.get("id", "")) != ID_LENGTH:
+            row.pop("id", None)  # a sheet's own row numbers
+        domain = row.pop("domain", None)
+        given = {"stream": name} if (name := stream or domain) else {}
+        label = labels[line] = given | row | {"true_label": by_spelling.get(folded(truth), truth)}
+        first = first_lines.setdefault(label.get("id") or (label.get("stream"), portable(label["ref"])), line)
+        if labels[first]["true_label"] != label["true_label"]:
+            raise AcclimateError(f"{file}, lines {first} and {line}: one image has two different labels. Keep one.")
+    if not labels:
+        raise AcclimateError(f"{file} holds no labels. Fill in its label column.")
+    return labels
