@@ -50,14 +50,16 @@ def test_a_client_that_does_not_read_is_paused(url, client, shifted):
                 socket.send(batch)
 
     with socket_to(url, "deaf", max_queue=1, close_timeout=0) as socket:
-        threading.Thread(target=flood, args=[socket], daemon=True).start()
+        (sender := threading.Thread(target=flood, args=[socket], daemon=True)).start()
         counts = [-1, 0]
-        while (counts[-1] != counts[-2] or not counts[-1]) and counts[-1] < 40_000:
-            time.sleep(0.5)
-            counts.append(client.stream("deaf").describe().images)
-        assert counts[-1] < 40_000  # what the kernel's buffers and the pipeline hold
-        assert "predictions" in json.loads(socket.recv(30))
-        socket.socket.shutdown(2)
+        try:
+            while (counts[-1] != counts[-2] or not counts[-1]) and counts[-1] < 40_000:
+                time.sleep(0.5)
+                counts.append(client.stream("deaf").describe().images)
+            assert counts[-1] < 40_000  # what the kernel's buffers and the pipeline hold
+            assert sender.is_alive()  # and was not cut off
+        finally:
+            socket.socket.shutdown(2)  # a blocked `send` holds the lock that `recv` and `close` need
 
 
 def test_sockets_are_limited_and_sigterm_answers_what_was_read(serve, shifted):
