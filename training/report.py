@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import groupby
 from pathlib import Path
+from statistics import fmean
 
 from ..models.bundle import Manifest
 from ..models.errors import AcclimateError
@@ -29,7 +30,16 @@ def results_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]
         row = [r.domain, r.scenario, r.method, str(r.samples), percent(r.accuracy), f"{100 * r.gain:+.1f}"]
         row += [percent(r.balanced_accuracy), f"{percent(r.recall[weakest])} {weakest}"]
         rows.append([*row, percent(r.calibration_error), percent(r.estimated_accuracy)])
+    for scenario, method in dict.fromkeys((r.scenario, r.method) for r in results):
+        if len(alike := [r for r in results if (r.scenario, r.method) == (scenario, method)]) > 1:
+            rows.append(["(mean)", scenario, method, *_over_domains(alike), "", "", ""])
     return header, rows
+
+
+def _over_domains(results: Sequence[Result]) -> list[str]:
+    shares = ((r.accuracy, r.gain, r.balanced_accuracy) for r in results)
+    accuracy, gain, balanced = map(fmean, zip(*shares, strict=True))
+    return [str(sum(r.samples for r in results)), percent(accuracy), f"{100 * gain:+.1f}", percent(balanced)]
 
 
 def check_report_path(path: Path) -> None:

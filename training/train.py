@@ -91,9 +91,10 @@ def _exported(
     runtime = OnnxRuntime(graph) if device == "cpu" else TorchRuntime(encoder.place(device))
     z = features_of(data.train.images, preprocessing, runtime, "Training features")
     z_validation = features_of(data.validation.images, preprocessing, runtime, "Validation features")
-    linear = linear or fit_heads(
-        z, data.train, balance, choose_decay(z, data.train, balance, z_validation, data.validation)
-    )
+    if not linear:
+        say("Fitting the heads")
+        linear = fit_heads(z, data.train, balance, choose_decay(z, data.train, balance, z_validation, data.validation))
+    say("Calibrating")
     bundle = assemble(encoder, graph, linear, z, data.train, z_validation, data.validation, settings)
     if settings.keep_head:
         warn_of_mistakes(encoder, linear, z_validation, data.validation)

@@ -10,8 +10,9 @@ import torch
 from acclimate.models.arrays import entropy, softmax, unit
 from acclimate.models.files import images_under
 from acclimate.training.baselines import t3a, tent
-from acclimate.training.evaluation import METHODS, evaluate
+from acclimate.training.evaluation import METHODS, Result, evaluate
 from acclimate.training.listing import list_images
+from acclimate.training.report import results_table
 from acclimate.training.scenarios import SCENARIOS
 from acclimate.training.scores import calibration_error
 from tests.helpers import run
@@ -85,6 +86,17 @@ def test_every_method_is_measured_against_the_frozen_model(bundle, digits):
         assert result.gain == pytest.approx(result.accuracy - bundle.manifest.holdout["turned"].accuracy)
         assert np.mean(list(result.recall.values())) == pytest.approx(result.balanced_accuracy)
         assert result.accuracy > 0.5
+
+
+def test_the_table_ends_with_the_mean_in_which_each_domain_counts_alike():
+    same = {"method": "refit", "calibration_error": 0, "estimated_accuracy": None, "recall": {"a": 1}, "curve": []}
+    results = [
+        Result(domain="a", scenario="as-is", samples=10, accuracy=0.5, gain=0.1, balanced_accuracy=0.2, **same),
+        Result(domain="b", scenario="as-is", samples=90, accuracy=0.9, gain=-0.04, balanced_accuracy=0.6, **same),
+        Result(domain="(all)", scenario="mixed", samples=100, accuracy=0.8, gain=0, balanced_accuracy=0.5, **same),
+    ]
+    _, rows = results_table(results)
+    assert rows[3:] == [["(mean)", "as-is", "refit", "100", "70.0%", "+3.0", "40.0%", "", "", ""]]
 
 
 def test_stream_settings_can_be_tried(bundle_path, digits, model, tmp_path):
