@@ -75,7 +75,7 @@ def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[Act
         max_concurrency=UNLIMITED,
         scheduling_strategy="SPREAD",
     )
-    stored = [ray.put(bundle)]  # in a list, or Ray would warn that it may be gone by a restart
+    stored = ray.put(bundle)  # held for as long as a shard may be restarted
     shards: list[Any] = [
         actor.options(name=shard_name(i), **options).remote(settings, stored, Share(i, settings.shards))
         for i in range(settings.shards)

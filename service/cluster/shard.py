@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from prometheus_client.core import Metric
-from ray import ObjectRef
 
 from ...models.bundle import Bundle
 from ...models.errors import AcclimateError
@@ -27,10 +26,10 @@ logger = logging.getLogger("acclimate")
 
 
 class Shard:
-    def __init__(self, settings: ServerSettings, bundle: "list[ObjectRef[Bundle]]", share: Share) -> None:
+    def __init__(self, settings: ServerSettings, bundle: Bundle, share: Share) -> None:
         """Ray runs this again at a restart, and then nothing else: so the first call starts the engine."""
         set_up_logs(settings.log_format == "json", requests=False)
-        self._settings, [self._bundle], self._share = settings, bundle, share
+        self._settings, self._bundle, self._share = settings, bundle, share
         self._starting: asyncio.Task[Engine] | None = None
 
     async def call(self, operation: str, *arguments: Any) -> Any:
@@ -82,7 +81,7 @@ class Shard:
 
     async def _start(self) -> Engine:
         try:
-            engine = await asyncio.to_thread(Engine, self._settings, await self._bundle, self._share)
+            engine = await asyncio.to_thread(Engine, self._settings, self._bundle, self._share)
         except AcclimateError as error:
             raise AcclimateError(str(error), "unavailable") from None
         await engine.__aenter__()
