@@ -10,7 +10,7 @@ from ..models.identity import line_of
 from ..models.reports import LabelStatus, StreamReport
 from ..training.progress import percent
 from .output import print_table
-from .sheets import read_labels
+from .sheets import UNRECORDED, read_labels
 
 
 def send_labels(file: Path, url: str, api_key: str | None, stream: str | None) -> None:
@@ -64,11 +64,13 @@ def _measured(r: StreamReport) -> list[object]:
 def _fault(label: dict[str, str], status: str, classes: list[str]) -> str:
     if status == "unknown_class":
         return str(unknown("class", label["true_label"], classes))
+    if label.get("id") == UNRECORDED:
+        return "No server holds this answer: it came from --bundle, or while the store was failing. Remove the row."
     if "id" in label:
         return f"No prediction has the id {label['id']!r}."
     if "stream" in label:
         return (
             f"No stream {label['stream']!r} has the ref {label['ref']!r}. Write the ref as `acclimate predict` "
-            "printed it, and name the stream with --stream or in a column `stream`."
+            "printed it, and name the stream in a column `stream` or with --stream (--stream '' for none)."
         )
     return f"No prediction outside a stream has the ref {label['ref']!r}. Name its stream with --stream."

@@ -1,7 +1,7 @@
 """`acclimate predict`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from ..models.files import images_under, portable
 from ..models.identity import checked_name
 from ..models.images import image_name
 from ..models.prediction import Prediction
+from ..training.progress import say, some
 from .sheets import answer_sheet
 
 
@@ -20,19 +21,23 @@ def predict_files(
     paths: list[Path], source: Any, stream: str | None, per_folder: bool, as_json: bool, sheet: Path | None
 ) -> None:
     """`source` is a client or a model. A file that cannot be read holds up no other."""
-    if per_folder and stream is not None:
-        raise AcclimateError("Give either --stream, or --stream-per-folder to name each stream after its folder.")
     files = files_by_ref(paths)
-    streams = {ref: _top_folder(ref) if per_folder else stream for ref in files}
+    streams = _streams_by_folder(paths, files, stream) if per_folder else dict.fromkeys(files, stream)
     served, width = isinstance(source, Client), max(map(len, files))
     faults: list[str] = []
+    last = None
     with answer_sheet(sheet) as add_row:
-        for name, refs in groupby(files, streams.__getitem__):
-            predictor = source if name is None else source.stream(name) if served else source.stream()
-            for part in in_requests(_contents({ref: files[ref] for ref in refs}, faults)):
-                for answer in _answers(predictor, part, faults):
-                    add_row(name, answer)
-                    print(answer.model_dump_json() if as_json else _line(answer, width, served), flush=True)
+        try:
+            for name, refs in groupby(files, streams.__getitem__):
+                predictor = source if name is None else source.stream(name) if served else source.stream()
+                for part in in_requests(_contents({ref: files[ref] for ref in refs}, faults)):
+                    for last in _answers(predictor, part, faults):
+                        add_row(name, last)
+                        print(last.model_dump_json() if as_json else _line(last, width, served), flush=True)
+        except AcclimateError as error:
+            if last is None:
+                raise
+            raise listed(f"{error}\nThe files up to {last.ref} are done. Do not send them again.", faults) from None
     if faults:
         raise listed(f"{len(faults)} of the {len(files)} files got no answer. Do not send the others again.", faults)
 
@@ -62,13 +67,18 @@ def files_by_ref(paths: list[Path]) -> dict[str, Path]:
     return dict(zip(map(portable, names), files, strict=True))
 
 
-def _top_folder(ref: str) -> str:
-    if "/" not in ref:
-        raise AcclimateError(
-            f"{ref} is in no folder that could name its stream. "
-            "Name the folder that holds one for each stream, or use --stream."
-        )
-    return checked_name(ref.partition("/")[0])
+def _streams_by_folder(paths: list[Path], refs: Iterable[str], stream: str | None) -> Mapping[str, str | None]:
+    """Of one path only: `cards/*` would name other streams in a week with a single card."""
+    if stream is not None:
+        raise AcclimateError("Give either --stream, or --stream-per-folder to name each stream after its folder.")
+    fix = "Name only the folder that holds one for each stream, or use --stream."
+    if len(paths) > 1:
+        raise AcclimateError(f"--stream-per-folder takes one path. {fix}")
+    if loose := [ref for ref in refs if "/" not in ref]:
+        raise AcclimateError(f"{loose[0]} is in no folder that could name its stream. {fix}")
+    streams = {ref: checked_name(ref.partition("/")[0]) for ref in refs}
+    say(f"Streams: {some(sorted(set(streams.values())))}")
+    return streams
 
 
 def _contents(files: dict[str, Path], faults: list[str]) -> Iterator[tuple[bytes, str]]:
@@ -76,21 +86,22 @@ def _contents(files: dict[str, Path], faults: list[str]) -> Iterator[tuple[bytes
         try:
             yield file.read_bytes(), ref
         except OSError as error:
-            faults.append(f"Cannot read {ref}: {error.strerror}.")
+            faults.append(f"{ref}: Cannot read it: {error.strerror}.")
 
 
-def _answers(predictor: Any, part: list[tuple[bytes, str]], faults: list[str]) -> list[Prediction]:
+def _answers(predictor: Any, part: list[tuple[bytes, str]], faults: list[str]) -> Iterator[Prediction]:
     """A refused request changes no stream, so its images can be sent again, one by one."""
     try:
-        return predictor.predict([file for file, _ in part], refs=[ref for _, ref in part])
+        yield from predictor.predict([file for file, _ in part], refs=[ref for _, ref in part])
     except AcclimateError as error:
         if error.code not in ("bad_image", "too_large"):
             raise
         if len(part) > 1:
-            return [answer for one in part for answer in _answers(predictor, [one], faults)]
-        [(_, ref)] = part
-        faults.append(f"{ref}: " + str(error).replace(image_name(0, ref), "it"))
-        return []
+            for one in part:
+                yield from _answers(predictor, [one], faults)
+        else:
+            [(_, ref)] = part
+            faults.append(f"{ref}: " + str(error).replace(image_name(0, ref), "it"))
 
 
 def _line(answer: Prediction, width: int, served: bool) -> str:

@@ -13,7 +13,8 @@ from ..models.prediction import Prediction
 from ..training.data import folded
 from ..training.tables import HEADINGS, read_table
 
-_WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id"]
+UNRECORDED = "unrecorded"  # in place of an id: by its ref alone, a label could reach another image of that name
+WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id"]
 _READ = {
     "label": ["true_label", *HEADINGS["label"]],  # a sheet of past predictions has `label` too
     "id": ["id"],
@@ -32,9 +33,9 @@ def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction
         return
     if file.exists():
         raise AcclimateError(f"{file} exists, and may hold your labels. Name another file, or remove it.")
-    with file.open("x", encoding="utf-8-sig", newline="") as sheet:  # Excel needs the mark to read UTF-8
+    with file.open("x", buffering=1, encoding="utf-8-sig", newline="") as sheet:  # Excel needs the mark to read UTF-8
         rows = csv.writer(sheet)
-        rows.writerow(_WRITTEN)
+        rows.writerow(WRITTEN)
         started = sheet.tell()
         try:
             yield lambda stream, answer: rows.writerow(_row(stream, answer))
@@ -47,7 +48,8 @@ def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction
 
 def _row(stream: str | None, answer: Prediction) -> list[str]:
     cells = [answer.ref or "", stream or "", answer.label, f"{answer.confidence:.3f}", answer.frozen_label, ""]
-    return [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells] + [answer.id * answer.recorded]
+    cells.append(answer.id if answer.recorded else UNRECORDED)
+    return [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells]
 
 
 def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int, dict[str, str]]:
@@ -61,14 +63,19 @@ def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int,
             continue
         if "id" not in row and "ref" not in row:
             raise AcclimateError(f"{file}, line {line}: the label {truth!r} has no id or ref beside it. Add one.")
-        if "ref" in row and len(row.get("id", "")) != ID_LENGTH:
+        if "ref" in row and len(row.get("id", "")) != ID_LENGTH and row.get("id") != UNRECORDED:
             row.pop("id", None)  # a sheet's own row numbers
         domain = row.pop("domain", None)
-        given = {"stream": name} if (name := stream or domain) else {}
+        given = {"stream": name} if (name := domain if stream is None else stream) else {}
         label = labels[line] = given | row | {"true_label": by_spelling.get(folded(truth), truth)}
-        first = first_lines.setdefault(label.get("id") or (label.get("stream"), portable(label["ref"])), line)
+        first = line if label.get("id") == UNRECORDED else first_lines.setdefault(_image_of(label), line)
         if labels[first]["true_label"] != label["true_label"]:
             raise AcclimateError(f"{file}, lines {first} and {line}: one image has two different labels. Keep one.")
     if not labels:
-        raise AcclimateError(f"{file} holds no labels. Fill in its label column.")
+        raise AcclimateError(f"{file} holds no labels. Fill in its label column, which is true_label if it has that.")
     return labels
+
+
+def _image_of(label: dict[str, str]) -> object:
+    stream = label.get("stream")
+    return label.get("id") or (stream, portable(label["ref"]).removeprefix(f"{stream}/" if stream else ""))

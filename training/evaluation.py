@@ -17,7 +17,7 @@ from ..models.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
 from .baselines import t3a, tent
 from .data import Dataset, Entry, domains_named, of_classes
 from .features import features_of, pixel_batches, readable
-from .progress import say, track
+from .progress import say, some, track
 from .scenarios import ACROSS_DOMAINS, SCENARIOS
 from .scores import calibration_error, figures, recalls
 
@@ -76,6 +76,8 @@ def evaluate(
     data = Dataset.of(readable(entries, bundle.manifest.preprocessing, skip_unreadable)[0], bundle.manifest.classes)
     if len(data.domains) == 1 and set(scenarios) & set(ACROSS_DOMAINS):
         say("With one domain, mixed and switching are the same as shuffled")
+    if sources := [domain for domain in data.domains if domain in bundle.manifest.domains]:
+        say(f"Warning: the model was trained on {some(sources)}, and may have seen these images. Choose with --domain.")
     z = features_of(data.images, bundle.manifest.preprocessing, runtime, "Features")
 
     members = {domain: np.flatnonzero(data.origins == k) for k, domain in enumerate(data.domains)}

@@ -1,8 +1,10 @@
 """The `/v1` routes, but for those that predict."""
 
+import asyncio
 import json
 import logging
-from typing import Annotated, Any
+from collections.abc import Awaitable
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -23,8 +25,8 @@ from .shapes import (
     Whose,
 )
 
+T = TypeVar("T")
 WhoseQuery = Annotated[Whose, Query()]
-
 
 logger = logging.getLogger("acclimate")
 
@@ -33,12 +35,16 @@ def _reach(request: Request, query: Whose) -> Reach:
     return caller_of(request).reach(query.owner)
 
 
-def _log_change(request: Request, query: Whose, name: str, action: str, **more: Any) -> None:
-    """An audit needs to know who changed how a stream answers, and when."""
+async def _audited(change: Awaitable[T], request: Request, query: Whose, name: str, action: str, **more: Any) -> T:
+    """Logs who changed how a stream answers, even if they leave before the reply."""
     fields = {"caller": caller_of(request).name, "owner": _reach(request, query).owner, "stream": name} | more
-    logger.info(
-        "Stream %s: %s", action, json.dumps(fields, ensure_ascii=False), extra={"fields": {"action": action} | fields}
-    )
+
+    async def then_logged() -> T:
+        result, in_words = await change, json.dumps(fields, ensure_ascii=False)
+        logger.info("Stream %s: %s", action, in_words, extra={"fields": {"action": action} | fields})
+        return result
+
+    return await asyncio.shield(then_logged())
 
 
 def rest_routes(service: Service) -> APIRouter:
@@ -52,9 +58,9 @@ def rest_routes(service: Service) -> APIRouter:
         if change.locked is not None:
             caller_of(request).check_may_lock(query.owner)
         changes = change.model_dump(exclude_unset=True, exclude={"locked"})
-        report = await service.configure(_reach(request, query), checked_name(name), changes, change.locked)
-        _log_change(request, query, name, "configured", settings=change.model_dump(mode="json", exclude_unset=True))
-        return report
+        changing = service.configure(_reach(request, query), checked_name(name), changes, change.locked)
+        given = change.model_dump(mode="json", exclude_unset=True)
+        return await _audited(changing, request, query, name, "configured", settings=given)
 
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
@@ -68,15 +74,12 @@ def rest_routes(service: Service) -> APIRouter:
     @router.post("/streams/{name}/reset")
     async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Forgets what was learnt. Settings, past predictions and their labels stay."""
-        report = await service.reset(_reach(request, query), checked_name(name))
-        _log_change(request, query, name, "reset")
-        return report
+        return await _audited(service.reset(_reach(request, query), checked_name(name)), request, query, name, "reset")
 
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
-        await service.erase(_reach(request, query), checked_name(name))
-        _log_change(request, query, name, "deleted")
+        await _audited(service.erase(_reach(request, query), checked_name(name)), request, query, name, "deleted")
 
     @router.post("/labels", openapi_extra=documented(Labels))
     async def label(request: Request, query: WhoseQuery) -> LabelsReply:

@@ -26,6 +26,8 @@ def self_contained() -> Iterator[None]:
 @contextmanager
 def connected(settings: ServerSettings) -> Iterator[None]:
     """A local cluster is told that it has all the cores that the shards ask for."""
+    # Ray relays its workers' logs. By itself it would drop lines that look alike, and put a prefix before their JSON.
+    os.environ |= {"RAY_DEDUP_LOGS": "0", "RAY_DISABLE_WORKER_LOG_PREFIX": "1"}
     address, cores = str(settings.ray), settings.shards * settings.threads
     try:
         if address == LOCAL_CLUSTER:

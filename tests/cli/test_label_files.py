@@ -37,6 +37,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, text):
     [
         ("Camera", "a", None, "a"),
         ("Camera", "a", "b", "b"),
+        ("Camera", "a", "", None),
         ("Camera,Stream", "a,c", "b", "c"),
         ("Notes", "a", None, None),
     ],
@@ -57,6 +58,7 @@ def test_a_manifest_s_domain_names_the_stream_if_nothing_else_does(tmp_path, col
         ("ref,label\na,b.jpg,dog\n", "utf-8", "line 2: it has more cells"),
         ('ref,label\n"a.jpg,dog\nb.jpg,dog\n', "utf-8", "quotation marks"),
         ("ref,label\na.jpg,dog\n./a.jpg,red fox\n", "utf-8", "lines 2 and 3: one image has two different labels"),
+        ("ref,label,stream\na.jpg,dog,b\nb/a.jpg,red fox,b\n", "utf-8", "one image has two different labels"),
         ("ref,label\n,dog\n", "utf-8", "line 2: the label 'dog' has no id or ref"),
     ],
 )

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from acclimate.cli.predict import files_by_ref
+from acclimate.cli.sheets import answer_sheet
 from tests.helpers import run
 from tests.service.test_access import FILE, KEYS
 
@@ -69,3 +70,32 @@ def test_a_bad_file_holds_up_no_other_and_none_is_learnt_twice(served, cards, ur
     assert [answer["confidence"] for answer in answers] == pytest.approx(expected, abs=5e-3)
     assert result.returncode == 1
     assert all(words in result.stderr for words in ("2 of the 40 files", "IMG_03.PNG", "IMG_35.PNG"))
+
+
+def test_an_answer_that_no_server_holds_labels_no_other_image_of_its_name(cards, url, name, bundle_path, tmp_path):
+    for where in (["--url", url], ["--bundle", bundle_path, "--csv", tmp_path / "sheet.csv"]):
+        assert run("predict", tmp_path / "cards/Étang", "--stream", name, *where).returncode == 0
+    filled = (tmp_path / "sheet.csv").read_bytes().replace(b",,", b",one,", 1).replace(b",,", b",four,", 1)
+    (tmp_path / "sheet.csv").write_bytes(filled)
+    result = run("label", tmp_path / "sheet.csv", "--url", url)
+    assert result.stdout == "2 unknown_prediction\n" and "line 3: No server holds this answer" in result.stderr
+
+
+def test_streams_are_the_folders_of_one_path(cards, bundle_path, tmp_path):
+    options = "--bundle", bundle_path, "--stream-per-folder"
+    assert "takes one path" in run("predict", *(tmp_path / "cards").iterdir(), *options).stderr
+    assert "IMG_00.PNG is in no folder" in run("predict", tmp_path / "cards/Étang", *options).stderr
+    assert "Streams: =CAM 1, Étang" in run("predict", tmp_path / "cards", *options).stderr
+
+
+def test_a_run_that_breaks_off_says_how_far_it_got(serve, cards, tmp_path):
+    (tmp_path / "cards/=CAM 1/IMG_03.PNG").write_bytes(b"")
+    with serve("--max-streams", "1") as server:
+        result = run("predict", "cards", "--url", server.url, "--stream-per-folder", cwd=tmp_path)
+    assert all(words in result.stderr for words in ("--max-streams", "up to =CAM 1/IMG_39.PNG", "IMG_03.PNG: Cannot"))
+
+
+def test_a_row_is_on_disk_at_once_so_that_a_killed_run_keeps_it(model, shifted, tmp_path):
+    with answer_sheet(tmp_path / "sheet.csv") as add_row:
+        add_row("a", model.predict(shifted[:1])[0])
+        assert (tmp_path / "sheet.csv").read_bytes().count(b"\n") == 2

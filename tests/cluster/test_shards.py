@@ -1,7 +1,10 @@
+import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import httpx
 import psutil
 import pytest
 
@@ -116,6 +119,24 @@ def test_keys_hold_across_shards(nodes, serve, postgres, shifted, tmp_path):
         with pytest.raises(AcclimateError, match="needs an API key"):
             list(cluster.stream("north").pipeline(shifted[:1]))
         assert cluster.http.get("/metrics", headers={"X-API-Key": KEYS["north"]}).status_code == 403
+
+
+@pytest.mark.release
+def test_every_change_is_logged_as_json_even_if_its_client_has_left(nodes, serve, postgres, capsys):
+    with serve("--ray", nodes.address, "--log-format", "json", store=postgres.new()) as cluster:
+        for i in range(20):
+            cluster.stream(f"line-{i}").configure(mode="pinned")
+        shards = shard_processes(nodes)
+        for shard in shards:
+            shard.suspend()
+        with pytest.raises(httpx.TimeoutException):
+            cluster.http.put("/v1/streams/left", json={"mode": "shadow"}, timeout=2)
+        time.sleep(1)  # for Ray to see that
+        for shard in shards:
+            shard.resume()
+        eventually(lambda: "left" in {report.name for report in cluster.streams()})
+    lines = [json.loads(line) for line in capsys.readouterr().err.splitlines() if "configured" in line]
+    assert sorted(line["stream"] for line in lines) == sorted(["left", *(f"line-{i}" for i in range(20))])
 
 
 def test_a_stale_holder_cannot_overwrite_a_stream(serve, postgres, model, shifted):

@@ -11,9 +11,8 @@ from acclimate.models.runtime import TorchRuntime
 from tests.promises.stored import at_the_new_site, observed, serving_a_copy
 
 
-@pytest.mark.parametrize("version", ["0.1.0"])
-def test_a_release_s_bundle_and_store_open_whole(version, tmp_path):
-    release = Path(__file__).parent / version
+@pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
+def test_a_release_s_bundle_and_store_open_whole(release, tmp_path):
     expected = json.loads((release / "expected.json").read_text())
     with serving_a_copy(release, tmp_path) as client:
         found = observed(client)

@@ -1,18 +1,22 @@
 """What programs rely on. A release may add lines to surface.txt, and may never change or remove one."""
 
 import inspect
-import re
 from pathlib import Path
 
 import typer
+from prometheus_client.parser import text_string_to_metric_families
 
 import acclimate
 from acclimate.cli.main import app
+from acclimate.cli.sheets import WRITTEN
 from acclimate.models.bundle import Manifest
 from acclimate.models.stream_settings import StreamSettings
-from acclimate.service.api.shapes import Images, Labels, StreamChange
+from acclimate.service.api.errors import _STATUSES
+from acclimate.service.api.shapes import Images, Labels, SocketQuery, StreamChange
+from acclimate.service.api.sockets import Frame
 from acclimate.service.metrics.processes import joint_exposition
-from acclimate.training.evaluation import Evaluation
+from acclimate.training.evaluation import METHODS, Evaluation
+from acclimate.training.scenarios import SCENARIOS
 from acclimate.training.settings import TrainingSettings
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -37,25 +41,30 @@ def python_names(model, client):
             if not name.startswith("_"):
                 yield call(f"{title}.{name}", member) if callable(member) else f"python {title}.{name}"
     yield from (f"python Prediction.{name}" for name in acclimate.Prediction.model_fields)
-    yield from (f"training setting {name}" for name in TrainingSettings.model_fields)
-    yield from (f"stream setting {name}" for name in StreamSettings.model_fields)
 
 
 def commands():
     top = typer.main.get_command(app)
     for name, command in {"acclimate": top, **top.commands}.items():
         yield from (f"command {name} {option}" for parameter in command.params for option in parameter.opts)
+    yield from (f"command evaluate --method {name}" for name in METHODS)
+    yield from (f"command evaluate --scenario {name}" for name in SCENARIOS)
+    yield from (f"command predict --csv column {name}" for name in WRITTEN)
 
 
 def fields(name, schema):
-    yield from (f"field {name}.{field}" for field in schema.get("properties", ()))
+    for field, kind in schema.get("properties", {}).items():
+        yield f"field {name}.{field}"
+        for choice in kind.get("anyOf", [kind]):
+            yield from (f"field {name}.{field} = {value}" for value in choice.get("enum", ()))
     for inner, part in schema.get("$defs", {}).items():
         yield from fields(inner, part)
 
 
 def shapes():
-    """What OpenAPI's components leave out: request bodies, and the JSON of `evaluate`, `inspect` and `/v1/model`."""
-    for shape in (Images, Labels, StreamChange, Evaluation, Manifest):
+    """What OpenAPI's components leave out. A manifest is the JSON of `inspect` and `/v1/model`."""
+    requests = Images, Labels, StreamChange, Frame, SocketQuery
+    for shape in (*requests, StreamSettings, TrainingSettings, Evaluation, Manifest):
         yield from fields(shape.__name__, shape.model_json_schema(mode="serialization"))
 
 
@@ -68,13 +77,27 @@ def routes(http):
     for name, schema in description["components"]["schemas"].items():
         if "ValidationError" not in name:
             yield from fields(name, schema)
+    yield from (f"error {code} {status}" for code, status in _STATUSES.items())
+
+
+def used(client, files):
+    """Takes the routes that OpenAPI leaves out, and gives every metric a sample, which shows its labels."""
+    answers = list(client.stream("a").pipeline(files))
+    client.label([{"id": answer.id, "true_label": answer.label} for answer in answers])
+    assert client.http.get("/").is_success and client.http.get("/v1/streams/b").is_error
+    return ["route GET /", "route WS /v1/streams/{name}/ws"]
 
 
 def metrics(http):
-    page = http.get("/metrics").text + joint_exposition({}, {}).decode()
-    return (f"metric {line}" for line in re.findall(r"# TYPE (acclimate_.*)", page))
+    page = http.get("/metrics").text + joint_exposition({}, {"shard-0": True}).decode()
+    for family in text_string_to_metric_families(page):
+        if family.name.startswith("acclimate_"):
+            labels = sorted({name for sample in family.samples for name in sample.labels})
+            yield " ".join(["metric", family.name + "_total" * (family.type == "counter"), family.type, *labels])
 
 
-def test_the_public_surface_is_the_pinned_one(model, client, http):
-    found = {*python_names(model, client), *commands(), *routes(http), *shapes(), *metrics(http)}
+def test_the_public_surface_is_the_pinned_one(model, serve, shifted):
+    with serve() as client:
+        found = {*used(client, shifted[:64]), *routes(client.http), *metrics(client.http)}
+        found |= {*python_names(model, acclimate.Client(client.url)), *commands(), *shapes()}
     assert sorted(found) == PINNED.read_text().splitlines()

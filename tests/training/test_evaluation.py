@@ -99,6 +99,12 @@ def test_the_table_ends_with_the_mean_in_which_each_domain_counts_alike():
     assert rows[3:] == [["(mean)", "as-is", "refit", "100", "70.0%", "+3.0", "40.0%", "", "", ""]]
 
 
+def test_only_a_source_domain_brings_a_warning(bundle, digits, capsys):
+    for domain in ("turned", "upright"):
+        evaluate(bundle, bundle.runtime("cpu"), list_images(digits), [domain], ["frozen"], ["as-is"], seed=0)
+        assert ("was trained on" in capsys.readouterr().err) == (domain == "upright")
+
+
 def test_stream_settings_can_be_tried(bundle_path, digits, model, tmp_path):
     options = ["--method", "retrain-heads", "--scenario", "as-is", "--set", "guards=false", "--set", "rate=0.1"]
     [result] = json.loads(run("evaluate", bundle_path, digits / "turned", *options, "--json").stdout)["results"]
