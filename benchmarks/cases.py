@@ -1,6 +1,6 @@
 """Trains the bundles that the adaptation benchmarks replay, and keeps their features. It resumes.
 
-python -m benchmarks.cases WORK --pacs PACS_FOLDER --mnist MNIST_FOLDER
+python -m benchmarks.cases WORK --pacs PACS_FOLDER --mnist MNIST_FOLDER --fashion FASHION_MNIST_FOLDER
 """
 
 import argparse
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from acclimate.models.arrays import Array
 from acclimate.models.bundle import Bundle
@@ -19,17 +18,16 @@ from acclimate.training.data import Dataset
 from acclimate.training.export import export_graph
 from acclimate.training.features import features_of, pixel_batches
 from acclimate.training.listing import list_images
-from acclimate.training.mnist import read_mnist, rotated
 from acclimate.training.probe import choose_decay, fit_heads
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import divide
 from acclimate.training.start import start
 from acclimate.training.train import assemble, train_bundle
 
+from .looks import DIGITS, FASHION, Looks, write_domains
+
 FROZEN = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k", "dinov2": "facebook/dinov2-small"}
-FAMILIES = ["resnet18", "fine-tuned", "resnet50", "mnist"]
-SOURCE_ANGLES, TARGET_ANGLES = (15, 30, 45), (0, 5, 55, 60, 75)
-DIGITS_EACH = 2500
+FAMILIES = ["resnet18", "fine-tuned", "resnet50", "mnist", "fashion"]
 
 
 @dataclass(frozen=True)
@@ -96,25 +94,21 @@ def _trained(place: Path, folder: Path, **options: object) -> None:
         _keep(place, bundle, data, z, divide(entries, preprocessing, settings).validation)
 
 
-def _write_digits(mnist: Path, folder: Path) -> None:
-    pixels, labels = read_mnist(mnist)
-    for i, angle in enumerate(np.repeat(SOURCE_ANGLES + TARGET_ANGLES, DIGITS_EACH)):
-        place = folder / f"{angle:02}" / str(labels[i])
-        place.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(rotated(pixels[i], angle)).save(place / f"{i}.png")
+def train_conv4(work: Path, family: str, files: Path, looks: Looks) -> None:
+    holdout = write_domains(files, looks, folder := work / f"{family}-images")
+    _trained(work / family / "conv4", folder, backbone="conv4", steps=600, holdout=holdout)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--pacs", type=Path, required=True)
-    parser.add_argument("--mnist", type=Path, required=True)
+    for option in ("--pacs", "--mnist", "--fashion"):
+        parser.add_argument(option, type=Path, required=True)
     arguments = parser.parse_args()
     work, pacs = arguments.work, arguments.pacs
     train_frozen(work, "resnet18", pacs)
-    _write_digits(arguments.mnist, work / "digits")
-    holdout = [f"{angle:02}" for angle in TARGET_ANGLES]
-    _trained(work / "mnist/rotated", work / "digits", backbone="conv4", steps=600, holdout=holdout)
+    train_conv4(work, "mnist", arguments.mnist, DIGITS)
+    train_conv4(work, "fashion", arguments.fashion, FASHION)
     for target in Dataset.of(list_images(pacs)).domains:
         _trained(work / "fine-tuned" / target, pacs, steps=300, image_size=160, holdout=target)
     train_frozen(work, "resnet50", pacs)
