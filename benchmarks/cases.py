@@ -1,6 +1,8 @@
 """Trains the bundles that the adaptation benchmarks replay, and keeps their features. It resumes.
 
-python -m benchmarks.cases WORK --pacs PACS_FOLDER --mnist MNIST_FOLDER --fashion FASHION_MNIST_FOLDER
+python -m benchmarks.cases WORK [--field FOLDER] [--pacs FOLDER] [--mnist FOLDER] [--fashion FOLDER] [--family NAME]...
+
+Without --family, it trains the usual families of the data that it is given.
 """
 
 import argparse
@@ -24,16 +26,27 @@ from acclimate.training.split import divide
 from acclimate.training.start import start
 from acclimate.training.train import assemble, train_bundle
 
+from .field.sets import SETS
 from .looks import DIGITS, FASHION, Looks, write_domains
 
-FROZEN = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k", "dinov2": "facebook/dinov2-small"}
-FAMILIES = ["resnet18", "fine-tuned", "resnet50", "mnist", "fashion"]
+RESNET, DINO = "resnet18.a1_in1k", "facebook/dinov2-small"
+# A family is one kind of model on one kind of data. These are frozen encoders, with their image sizes.
+FROZEN = {
+    "field-resnet18": (RESNET, 160),
+    "field-dinov2": (DINO, 126),
+    "pacs-resnet18": (RESNET, 224),
+    "pacs-dinov2": (DINO, 224),
+}
+FIELD = ["field-resnet18", "field-dinov2"]
+USUAL = [*FIELD, "pacs-resnet18", "mnist", "fashion"]
+FAMILIES = [*USUAL, "pacs-dinov2", "pacs-fine-tuned"]
 
 
 @dataclass(frozen=True)
 class Case:
     """A bundle, and the features of every domain's images under it."""
 
+    data_set: str
     bundle: Bundle
     domains: list[str]
     z: Array
@@ -51,10 +64,10 @@ class Case:
 
 
 def cases(work: Path, family: str) -> Iterator[Case]:
-    for file in sorted((work / family).glob("*.npz")):
+    for file in sorted((work / family).glob("*/*.npz")):
         kept = dict(np.load(file))
         domains, z = kept.pop("domains").tolist(), kept.pop("z").astype(np.float32)
-        yield Case(Bundle.read(file.with_suffix("")), domains, z, **kept)
+        yield Case(file.parent.name, Bundle.read(file.with_suffix("")), domains, z, **kept)
 
 
 def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array, validation: Dataset) -> None:
@@ -65,13 +78,17 @@ def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array, validation: Data
 
 def train_frozen(work: Path, family: str, folder: Path) -> None:
     """As `train --freeze-encoder` does for each held-out domain, but with the features computed once."""
-    data = Dataset.of(entries := list_images(folder))
-    if (work / family / f"{data.domains[-1]}.npz").exists():
+    data, place = Dataset.of(entries := list_images(folder)), work / family / folder.name
+    if (place / f"{data.domains[-1]}.npz").exists():
         return
-    first = start(TrainingSettings(backbone=FROZEN[family], freeze_encoder=True))
+    backbone, size = FROZEN[family]
+    first = start(TrainingSettings(backbone=backbone, image_size=size, freeze_encoder=True))
     encoder, preprocessing = first.encoder, first.encoder.preprocessing
     graph = export_graph(encoder, next(pixel_batches(data.images[:2], preprocessing)))
-    z = features_of(data.images, preprocessing, OnnxRuntime(graph), family)
+    if not (cached := place.with_suffix(".npy")).exists():
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        np.save(cached, features_of(data.images, preprocessing, OnnxRuntime(graph), folder.name).astype(np.float16))
+    z = np.load(cached).astype(np.float32)
     row_of = {path: row for row, path in enumerate(data.images)}
     for target in data.domains:
         settings = first.settings.with_defaults(holdout=[target])
@@ -81,8 +98,8 @@ def train_frozen(work: Path, family: str, folder: Path) -> None:
         balance = Balance.of(train, domain_heads=True)
         heads = fit_heads(z_train, train, balance, choose_decay(z_train, train, balance, z_validation, validation))
         bundle = assemble(encoder, graph, heads, z_train, train, z_validation, validation, settings)
-        bundle.write(work / family / target, overwrite=True)
-        _keep(work / family / target, bundle, data, z, validation)
+        bundle.write(place / target, overwrite=True)
+        _keep(place / target, bundle, data, z, validation)
 
 
 def _trained(place: Path, folder: Path, **options: object) -> None:
@@ -96,22 +113,34 @@ def _trained(place: Path, folder: Path, **options: object) -> None:
 
 def train_conv4(work: Path, family: str, files: Path, looks: Looks) -> None:
     holdout = write_domains(files, looks, folder := work / f"{family}-images")
-    _trained(work / family / "conv4", folder, backbone="conv4", steps=600, holdout=holdout)
+    _trained(work / family / family / "conv4", folder, backbone="conv4", steps=600, holdout=holdout)
+
+
+def train_family(work: Path, family: str, folder: Path) -> None:
+    if family in FIELD:
+        for name in SETS:
+            train_frozen(work, family, folder / name)
+    elif family in FROZEN:
+        train_frozen(work, family, folder)
+    elif family == "pacs-fine-tuned":
+        for target in Dataset.of(list_images(folder)).domains:
+            _trained(work / family / folder.name / target, folder, steps=300, image_size=160, holdout=target)
+    else:
+        train_conv4(work, family, folder, DIGITS if family == "mnist" else FASHION)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    for option in ("--pacs", "--mnist", "--fashion"):
-        parser.add_argument(option, type=Path, required=True)
+    for option in ("--field", "--pacs", "--mnist", "--fashion"):
+        parser.add_argument(option, type=Path)
+    parser.add_argument("--family", action="append", choices=FAMILIES)
     arguments = parser.parse_args()
-    work, pacs = arguments.work, arguments.pacs
-    train_frozen(work, "resnet18", pacs)
-    train_conv4(work, "mnist", arguments.mnist, DIGITS)
-    train_conv4(work, "fashion", arguments.fashion, FASHION)
-    for target in Dataset.of(list_images(pacs)).domains:
-        _trained(work / "fine-tuned" / target, pacs, steps=300, image_size=160, holdout=target)
-    train_frozen(work, "resnet50", pacs)
+    for family in arguments.family or USUAL:
+        if folder := getattr(arguments, data := family.partition("-")[0]):
+            train_family(arguments.work, family, folder)
+        elif arguments.family:
+            parser.error(f"{family} needs --{data}")
 
 
 if __name__ == "__main__":

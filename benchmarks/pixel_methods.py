@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("pacs", type=Path)
     arguments = parser.parse_args()
     rows = []
-    for case in cases(arguments.work, "fine-tuned"):
+    for case in cases(arguments.work, "pacs-fine-tuned"):
         runtime, entries = case.bundle.runtime(precision="fp32"), list_images(arguments.pacs)
         for scenario in ("shuffled", "sorted"):
             results = evaluate(case.bundle, runtime, entries, case.targets, METHODS, [scenario], seed=0).results

@@ -62,7 +62,7 @@ def main() -> None:
         ["Model", "Held out", "Validation", "Shift", "Kept", "Frozen", "refit", "refit, INT8 from halfway"],
         (
             [family, *effect(case, data)]
-            for family in ("resnet18", "fine-tuned")
+            for family in ("pacs-resnet18", "pacs-fine-tuned")
             for case in cases(arguments.work, family)
         ),
     )

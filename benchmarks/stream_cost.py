@@ -54,7 +54,7 @@ def with_many_classes(bundle: Bundle, classes: int) -> tuple[Bundle, Array]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    case = next(cases(parser.parse_args().work, "resnet18"))
+    case = next(cases(parser.parse_args().work, "pacs-resnet18"))
     threadpool_limits(1, "blas")
     z, many = case.z[case.rows(case.targets[0])], with_many_classes(case.bundle, 1000)
     rows = []

@@ -1,14 +1,15 @@
-"""Two published methods to compare with. Both use the pooled head, and see a whole batch before they answer."""
+"""Published methods to compare with. All use the pooled head, and see a whole batch before they answer."""
 
 import numpy as np
 
-from ..models.arrays import Array, entropy, one_hot, softmax, unit
+from ..models.arrays import Array, entropy, log, one_hot, softmax, unit
 from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.runtime import BATCH
 from .features import pixel_batches
 
 T3A_SUPPORTS = 100  # for each class
+LAME_BATCH, LAME_NEIGHBOURS, LAME_ROUNDS = 64, 5, 100
 TENT_BATCH, TENT_RATE = 64, 2.5e-4  # the paper's, for ImageNet
 
 
@@ -26,6 +27,26 @@ def t3a(bundle: Bundle, z: Array) -> Array:
         templates = unit(one_hot(labels[kept], len(bias)).T @ unit(supports))
         answers.append(softmax(batch @ templates.T))
     return np.concatenate(answers)
+
+
+def lame(bundle: Bundle, z: Array) -> Array:
+    """Boudiaf et al. (2022): each answer is pulled toward those of its nearest neighbours in its batch."""
+    weight, bias = bundle.heads.weight[-1], bundle.heads.bias[-1]
+    batches = np.split(z, range(LAME_BATCH, len(z), LAME_BATCH))
+    return np.concatenate([laplacian_adjusted(softmax(batch @ weight.T + bias), batch) for batch in batches])
+
+
+def laplacian_adjusted(probabilities: Array, z: Array) -> Array:
+    """The fixed point of q ∝ p · exp(W q), where W joins each image to its nearest others by cosine."""
+    cosines = unit(z) @ unit(z).T
+    np.fill_diagonal(cosines, -np.inf)
+    nearest = np.argsort(-cosines, axis=1, kind="stable")[:, : min(LAME_NEIGHBOURS, len(z) - 1)]
+    adjusted = probabilities
+    for _ in range(LAME_ROUNDS):
+        adjusted, earlier = softmax(log(probabilities) + adjusted[nearest].sum(1)), adjusted
+        if np.abs(adjusted - earlier).max() < 1e-6:
+            break
+    return adjusted
 
 
 def tent(bundle: Bundle, images: Array, device: str) -> Array:

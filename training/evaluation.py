@@ -14,14 +14,14 @@ from ..models.errors import AcclimateError, unknown
 from ..models.runtime import BATCH, Runtime
 from ..models.stream import Stream
 from ..models.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
-from .baselines import t3a, tent
+from .baselines import lame, t3a, tent
 from .data import Dataset, Entry, domains_named, of_classes
 from .features import features_of, pixel_batches, readable
 from .progress import say, some, track
 from .scenarios import ACROSS_DOMAINS, SCENARIOS
 from .scores import calibration_error, figures, recalls
 
-METHODS = (*get_args(MethodName), "t3a", "tent")
+METHODS = (*get_args(MethodName), "t3a", "lame", "tent")
 ALL_DOMAINS = "(all)"
 CURVE_POINTS = 40
 DEFAULTS = StreamSettings()
@@ -106,6 +106,8 @@ def replay(
     """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
     if method == "t3a":
         return t3a(bundle, z), None
+    if method == "lame":
+        return lame(bundle, z), None
     if method == "tent":
         return tent(bundle, images, device), None
     stream = Stream(bundle, settings.model_copy(update={"method": method}), device)

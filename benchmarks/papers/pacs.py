@@ -93,10 +93,10 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
 
 
 def frozen(work: Path, pacs: Path, schedule: Schedule) -> None:
-    train_frozen(work, "dinov2", pacs)
+    train_frozen(work, "pacs-dinov2", pacs)
     found = [
         np.mean([replayed(case, rows, "refit")[:2] for rows in orders(case, *case.targets, "shuffled")], (0, 2))
-        for case in cases(work, "dinov2")
+        for case in cases(work, "pacs-dinov2")
     ]
     row = [_with_mean(list(shares)) for shares in np.transpose(found)[::-1]]
     print_table("PACS on DINOv2's features, with no fine-tuning", ["`frozen`", "`refit`"], [row])
@@ -122,8 +122,8 @@ def speed(work: Path, pacs: Path, schedule: Schedule) -> None:
     print_table("DRM's time for a step over ERM's", ["Median", "Quartiles"], [[median, f"{low} to {high}"]])
 
     rows, jpegs = [], some_jpegs(pacs, 64)
-    for family in ("resnet18", "dinov2"):
-        encoder = start(TrainingSettings(backbone=FROZEN[family])).encoder
+    for family in ("pacs-resnet18", "pacs-dinov2"):
+        encoder = start(TrainingSettings(backbone=FROZEN[family][0])).encoder
         graph = export_graph(encoder, np.stack([encoder.preprocessing.pixels(jpeg) for jpeg in jpegs[:2]]))
         rate = bare_loop(encoder.preprocessing, OnnxRuntime(graph), jpegs, 10, cores(), 4)["rate"]
         rows.append([family, f"{rate:.1f}"])

@@ -69,7 +69,7 @@ def test_each_part_prints_its_tables(name, digits, tmp_path, capsys, monkeypatch
     quick = TINY | {"steps": 2}
     schedule = replace(SHORT, digits=quick, pacs=quick, seeds=2, choosing=40, measured=150, retrained=40)
     for family in cases.FROZEN:
-        monkeypatch.setitem(cases.FROZEN, family, "conv4")
+        monkeypatch.setitem(cases.FROZEN, family, ("conv4", 28))
     folder = shared("mnist") if data == "mnist" else shared("pacs-small") if name == "speed" else digits
     part(tmp_path, folder, schedule)
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]

@@ -1,0 +1,1 @@
+"""The field sets: real shifts between labs, materials, cameras and countries."""

@@ -1,0 +1,88 @@
+"""Replays a kept case's features through a method, and scores the answers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from acclimate.models.arrays import Array
+from acclimate.models.stream_settings import StreamSettings
+from acclimate.training.evaluation import replay
+from acclimate.training.scenarios import ACROSS_DOMAINS, SCENARIOS
+
+from .cases import Case
+
+ORDERS = 10
+# What a method is told, given the stream's true mix and a source of chance. Most ignore both.
+METHODS: dict[str, tuple[str, Callable[[dict[str, float], np.random.Generator], dict[str, object]]]] = {
+    name: (name, lambda mix, random: {}) for name in ("refit", "retrain-heads", "t3a", "lame")
+}
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One order of a stream."""
+
+    labels: Array
+    right: Array
+    frozen_right: Array
+    estimate: float | None
+
+    @property
+    def gain(self) -> float:
+        return self.right.mean() - self.frozen_right.mean()
+
+    @property
+    def balanced_gain(self) -> float:
+        changes = self.right.astype(int) - self.frozen_right
+        return fmean(changes[self.labels == label].mean() for label in np.unique(self.labels))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One domain's stream in one scenario, over all its orders."""
+
+    data_set: str
+    domain: str
+    scenario: str
+    replays: list[Replay]
+
+    @property
+    def images(self) -> float:
+        return fmean(len(one.labels) for one in self.replays)
+
+    @property
+    def frozen_accuracy(self) -> float:
+        return fmean(one.frozen_right.mean() for one in self.replays)
+
+    @property
+    def gain(self) -> float:
+        return fmean(one.gain for one in self.replays)
+
+    @property
+    def balanced_gain(self) -> float:
+        return fmean(one.balanced_gain for one in self.replays)
+
+
+def orders(case: Case, domain: str, scenario: str, count: int = ORDERS) -> Iterator[Array]:
+    """Across domains, the one named is replayed with the held-back images of every source."""
+    domains = {domain, *case.bundle.manifest.domains} if scenario in ACROSS_DOMAINS else {domain}
+    own = np.concatenate([case.rows(name) for name in sorted(domains)])
+    for seed in range(1 if scenario in ("as-is", "repeated") else count):  # `repeated` holds 20 orders itself
+        yield own[SCENARIOS[scenario](case.labels[own], case.origins[own], np.random.default_rng(seed))]
+
+
+def replayed(case: Case, rows: Array, name: str = "refit") -> Replay:
+    z, labels, classes = case.z[rows], case.labels[rows], case.bundle.manifest.classes
+    method, told = METHODS[name]
+    mix = dict(zip(classes, np.bincount(labels, minlength=len(classes)) / len(labels), strict=True))
+    settings = StreamSettings.parse(told(mix, np.random.default_rng(rows)))
+    probabilities, estimate = replay(case.bundle, method, z, rows[:0], "cpu", settings)
+    frozen = case.bundle.judge(z).probabilities
+    return Replay(labels, probabilities.argmax(1) == labels, frozen.argmax(1) == labels, estimate)
+
+
+def measured(case: Case, domain: str, scenario: str, method: str, count: int = ORDERS) -> Measured:
+    replays = [replayed(case, rows, method) for rows in orders(case, domain, scenario, count)]
+    return Measured(case.data_set, domain, scenario, replays)
