@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .models.bundle import Bundle
+from .models.class_mix import check_expected_mix
 from .models.identity import LOCAL, UNNAMED, StreamKey
 from .models.images import Images, image_name, with_refs
 from .models.prediction import Detail, Prediction
@@ -20,6 +21,7 @@ class LocalStream:
     """Predicts images in order, and learns from them. What it learns lives only as long as it does."""
 
     def __init__(self, bundle: Bundle, runtime: Runtime, settings: StreamSettings) -> None:
+        check_expected_mix(settings.expected_mix, bundle.manifest.classes)
         self._runtime = runtime
         self._stream = Stream(bundle, settings, runtime.device)
 

@@ -1,106 +1,80 @@
 """Every method in every scenario, on the bundles and features that `benchmarks.cases` keeps.
 
-python -m benchmarks.adaptation WORK [--family NAME]... [--method NAME]... [--scenario NAME]...
+python -m benchmarks.adaptation WORK [--family NAME]... [--method NAME]... [--scenario NAME]... [--orders N] [--sources]
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean, median
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from acclimate.models.arrays import Array
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.baselines import t3a
-from acclimate.training.scenarios import ACROSS_DOMAINS, SCENARIOS
+from acclimate.training.scenarios import SCENARIOS
 
-from .cases import FAMILIES, Case, cases
-from .tables import points, print_table
+from .cases import FAMILIES, USUAL, Case, cases
+from .replays import METHODS, ORDERS, Measured, Replay, measured
+from .tables import percent, points, print_table
 
-ORDERS = 3
-RARE_ORDERS = 30  # one order holds only a handful of rare images
-STREAMS = {
-    "refit": StreamSettings(method="refit"),
-    "retrain-heads": StreamSettings(method="retrain-heads"),
-    "retrain-heads, no guards": StreamSettings(method="retrain-heads", guards=False, rate=1e-4),
-}
-METHODS = [*STREAMS, "t3a"]
+HEADLINE = ["shuffled", "sorted", "bursts", "long-tail", "rare", "mixed", "repeated"]
+LONG = 250  # images: a shorter stream's gain is mostly chance
 
 
-def orders(case: Case, domain: str, scenario: str, count: int = ORDERS) -> Iterator[Array]:
-    """Across domains, the one named is replayed with the held-back images of every source."""
-    domains = {domain, *case.bundle.manifest.domains} if scenario in ACROSS_DOMAINS else {domain}
-    own = np.concatenate([case.rows(name) for name in sorted(domains)])
-    for seed in range(1 if scenario in ("as-is", "repeated") else count):  # `repeated` holds 20 orders itself
-        yield own[SCENARIOS[scenario](case.labels[own], case.origins[own], np.random.default_rng(seed))]
+def streams(found: list[Case], method: str, scenarios: list[str], orders: int, sources: bool) -> list[Measured]:
+    places = [(case, name) for case in found for name in (case.bundle.manifest.domains if sources else case.targets)]
+    return [measured(*place, scenario, method, orders) for scenario in scenarios for place in places]
 
 
-def replayed(case: Case, rows: Array, method: str) -> tuple[Array, Array, float]:
-    """Whether the method and the frozen model were right on each image, and the method's estimate."""
-    z, labels = case.z[rows], case.labels[rows]
-    if method == "t3a":
-        return t3a(case.bundle, z).argmax(1) == labels, case.bundle.judge(z).probabilities.argmax(1) == labels, np.nan
-    answers = Stream(case.bundle, STREAMS[method]).predict(z)
-    return answers.adapted_labels == labels, answers.frozen_labels == labels, answers.estimated_accuracy()
-
-
-def outcome(case: Case, domain: str, scenario: str, method: str) -> Array:
-    """The gain and the estimate's error, each a mean over the orders."""
-    runs = (replayed(case, rows, method) for rows in orders(case, domain, scenario))
-    return np.mean([(right.mean() - frozen.mean(), abs(guess - right.mean())) for right, frozen, guess in runs], 0)
-
-
-def rare_recall(places: list[tuple[Case, str]], method: str) -> float:
+def rare_recall(replays: Sequence[Replay]) -> float:
     """The recall of the rare class less the frozen model's, over all its images."""
-    differences = []
-    for case, domain in places:
-        for rows in orders(case, domain, "rare", RARE_ORDERS):
-            right, frozen, _ = replayed(case, rows, method)
-            differences.append((right.astype(int) - frozen)[case.labels[rows] != case.labels[rows[0]]])
-    return float(np.concatenate(differences).mean())
+    changes = [(one.right.astype(int) - one.frozen_right)[one.labels != one.labels[0]] for one in replays]
+    return float(np.concatenate(changes).mean())
 
 
-def report(family: str, found: list[Case], methods: list[str], scenarios: list[str]) -> None:
-    targets = [(case, domain) for case in found for domain in case.targets]
-    sources = [(case, domain) for case in found for domain in case.bundle.manifest.domains]
-    on_targets = {(m, s): np.array([outcome(*place, s, m) for place in targets]) for m in methods for s in scenarios}
+def estimate_figures(replays: Sequence[Replay]) -> dict[str, str]:
+    pairs = [(one.right.mean(), one.estimate) for one in replays if one.estimate]
+    return {
+        "The estimate's mean error": percent(fmean(abs(guess.accuracy - truth) for truth, guess in pairs)),
+        "Its range holds, %": percent(fmean(guess.range[0] <= truth <= guess.range[1] for truth, guess in pairs)),
+        "The range's median width": percent(median(guess.range[1] - guess.range[0] for _, guess in pairs)),
+    }
 
-    def mean_and_worst(gains: Array) -> str:
-        return f"{points(gains.mean())} ({points(gains.min())})"
 
-    def on_sources(scenario: str, method: str) -> str:
-        places = [(case, case.bundle.manifest.domains[0]) for case in found] if scenario in ACROSS_DOMAINS else sources
-        return mean_and_worst(np.array([outcome(*place, scenario, method)[0] for place in places]))
+def summary(results: Sequence[Measured]) -> dict[str, str]:
+    figures = {
+        "Streams that lose over 1 point": f"{sum(one.gain < -0.01 for one in results)} of {len(results)}",
+        f"The worst of {LONG} images or more": points(min((r.gain for r in results if r.images >= LONG), default=0)),
+    }
+    for scenario in dict.fromkeys(one.scenario for one in results):
+        own = [one for one in results if one.scenario == scenario]
+        replays, gains = [replay for one in own for replay in one.replays], [one.gain for one in own]
+        figures[f"`{scenario}`: mean (worst); balanced"] = (
+            f"{points(fmean(gains))} ({points(min(gains))}); {points(fmean(one.balanced_gain for one in own))}"
+        )
+        if scenario == "rare":
+            figures["The rare class's recall"] = points(rare_recall(replays))
+        if scenario == "shuffled" and replays[0].estimate:
+            figures |= estimate_figures(replays)
+    return figures
 
-    frozen = [f"{replayed(case, case.rows(domain), methods[0])[1].mean():.1%}" for case, domain in targets]
-    first = methods[0]
+
+def report(family: str, results: dict[str, list[Measured]]) -> None:
+    summaries = [summary(own) for own in results.values()]
+    names = dict.fromkeys(name for figures in summaries for name in figures)
+    print_table(family, ["", *results], ([name, *(one.get(name, "") for one in summaries)] for name in names))
+
+    method, first = next(iter(results.items()))
+    by_domain: dict[tuple[str, str], list[Measured]] = {}
+    for one in first:
+        by_domain.setdefault((one.data_set, one.domain), []).append(one)
     print_table(
-        f"{family}: the gain of {first} in each held-out domain",
-        [
-            "Scenario",
-            *(f"{domain}, {share}" for (_, domain), share in zip(targets, frozen, strict=True)),
-            "Estimate's error",
-        ],
+        f"{family}: the gain of {method}. Frozen accuracy is in the first scenario",
+        ["Set", "Domain", "Frozen", *dict.fromkeys(one.scenario for one in first)],
         (
-            [s, *map(points, on_targets[first, s][:, 0]), f"{100 * on_targets[first, s][:, 1].mean():.1f}"]
-            for s in scenarios
+            [*place, percent(own[0].frozen_accuracy), *(points(one.gain) for one in own)]
+            for place, own in by_domain.items()
         ),
-    )
-    print_table(
-        f"{family}: mean gain (worst domain), on held-out domains and then on held-back source images",
-        ["Scenario", *methods, *(f"Sources: {method}" for method in methods)],
-        [
-            *(
-                [s, *(mean_and_worst(on_targets[m, s][:, 0]) for m in methods), *(on_sources(s, m) for m in methods)]
-                for s in scenarios
-            ),
-            [
-                "rare class's recall",
-                *(points(rare_recall(places, m)) for places in (targets, sources) for m in methods),
-            ],
-        ],
     )
 
 
@@ -110,11 +84,16 @@ def main() -> None:
     parser.add_argument("--family", action="append", choices=FAMILIES)
     parser.add_argument("--method", action="append", choices=METHODS)
     parser.add_argument("--scenario", action="append", choices=SCENARIOS)
-    arguments = parser.parse_args()
+    parser.add_argument("--orders", type=int, default=ORDERS)
+    parser.add_argument("--sources", action="store_true", help="replay held-back source images, and no new domain")
+    options = parser.parse_args()
     threadpool_limits(1, "blas")
-    for family in arguments.family or FAMILIES:
-        found = list(cases(arguments.work, family))
-        report(family, found, arguments.method or METHODS, arguments.scenario or list(SCENARIOS))
+    for family in options.family or USUAL:
+        if not (found := list(cases(options.work, family))):
+            print(f"{options.work} has no {family}. Make it with benchmarks.cases.")
+            continue
+        scenarios, methods = options.scenario or HEADLINE, options.method or ["refit", "t3a", "lame"]
+        report(family, {name: streams(found, name, scenarios, options.orders, options.sources) for name in methods})
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from acclimate.models.lessons import Outcomes
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
 
-from .adaptation import orders
-from .cases import FAMILIES, Case, cases
+from .cases import USUAL, Case, cases
+from .replays import orders
 from .tables import print_table
 
 EVERY, DELAY = 20, 200
@@ -46,9 +46,9 @@ def main() -> None:
     work = parser.parse_args().work
     threadpool_limits(1)
     rows = []
-    for family in FAMILIES:
+    for family in USUAL:
         places = [(case, domain) for case in cases(work, family) for domain in case.targets]
-        found = [accuracies(case, order) for case, domain in places for order in orders(case, domain, "shuffled")]
+        found = [accuracies(case, order) for case, domain in places for order in orders(case, domain, "shuffled", 3)]
         rows.append([family, *(f"{share:.1%}" for share in np.mean(found, 0))])
     print_table("Accuracy", ["Model", "Frozen", "A head on the labels alone", "refit", "refit with the labels"], rows)
 

@@ -16,8 +16,8 @@ from acclimate.training.features import features_of
 from acclimate.training.int8 import try_int8
 from acclimate.training.listing import list_images
 
-from .adaptation import orders, replayed
 from .cases import Case, cases
+from .replays import orders, replayed
 from .tables import points, print_table
 
 
@@ -31,11 +31,11 @@ def effect(case: Case, data: Dataset) -> list[str]:
     quantised.z[rows] = features_of(data.images[rows], bundle.manifest.preprocessing, OnnxRuntime(graph), target)
 
     def accuracies(first_half: Case, second_half: Case) -> Iterator[tuple[float, float]]:
-        for order in orders(case, target, "shuffled"):
+        for order in orders(case, target, "shuffled", 3):
             z = second_half.z.copy()
             z[order[: len(order) // 2]] = first_half.z[order[: len(order) // 2]]
-            right, frozen, _ = replayed(replace(case, z=z), order, "refit")
-            yield frozen.mean(), right.mean()
+            found = replayed(replace(case, z=z), order, "refit")
+            yield found.frozen_right.mean(), found.right.mean()
 
     exact, rough, switched = (
         np.mean(list(accuracies(*halves)), 0) for halves in ((case, case), (quantised, quantised), (case, quantised))

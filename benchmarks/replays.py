@@ -1,12 +1,13 @@
 """Replays a kept case's features through a method, and scores the answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from acclimate.models.arrays import Array
+from acclimate.models.estimate import Estimate
 from acclimate.models.stream_settings import StreamSettings
 from acclimate.training.evaluation import replay
 from acclimate.training.scenarios import ACROSS_DOMAINS, SCENARIOS
@@ -14,10 +15,8 @@ from acclimate.training.scenarios import ACROSS_DOMAINS, SCENARIOS
 from .cases import Case
 
 ORDERS = 10
-# What a method is told, given the stream's true mix and a source of chance. Most ignore both.
-METHODS: dict[str, tuple[str, Callable[[dict[str, float], np.random.Generator], dict[str, object]]]] = {
-    name: (name, lambda mix, random: {}) for name in ("refit", "retrain-heads", "t3a", "lame")
-}
+ROUGH, WRONG = "refit, rough mix", "refit, wrong mix"
+METHODS = ["refit", ROUGH, WRONG, "retrain-heads", "t3a", "lame"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Replay:
     labels: Array
     right: Array
     frozen_right: Array
-    estimate: float | None
+    estimate: Estimate | None
 
     @property
     def gain(self) -> float:
@@ -73,12 +72,20 @@ def orders(case: Case, domain: str, scenario: str, count: int = ORDERS) -> Itera
         yield own[SCENARIOS[scenario](case.labels[own], case.origins[own], np.random.default_rng(seed))]
 
 
-def replayed(case: Case, rows: Array, name: str = "refit") -> Replay:
-    z, labels, classes = case.z[rows], case.labels[rows], case.bundle.manifest.classes
-    method, told = METHODS[name]
-    mix = dict(zip(classes, np.bincount(labels, minlength=len(classes)) / len(labels), strict=True))
-    settings = StreamSettings.parse(told(mix, np.random.default_rng(rows)))
-    probabilities, estimate = replay(case.bundle, method, z, rows[:0], "cpu", settings)
+def told_mix(method: str, classes: list[str], labels: Array) -> dict[str, float] | None:
+    """Roughly right is each share up to half as large again, or a third less. Wrong is 10 to 1, back to front."""
+    counts = np.bincount(labels, minlength=len(classes))
+    mixes = {
+        ROUGH: counts * 1.5 ** np.random.default_rng(labels).uniform(-1, 1, len(classes)),
+        WRONG: np.geomspace(10, 1, len(classes))[counts.argsort(kind="stable").argsort()],
+    }
+    return dict(zip(classes, mixes[method].tolist(), strict=True)) if method in mixes else None
+
+
+def replayed(case: Case, rows: Array, method: str = "refit") -> Replay:
+    z, labels = case.z[rows], case.labels[rows]
+    settings = StreamSettings(expected_mix=told_mix(method, case.bundle.manifest.classes, labels))
+    probabilities, estimate = replay(case.bundle, method.partition(",")[0], z, rows[:0], "cpu", settings)
     frozen = case.bundle.judge(z).probabilities
     return Replay(labels, probabilities.argmax(1) == labels, frozen.argmax(1) == labels, estimate)
 

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from acclimate.models.arrays import Array, nest, serialise
 from acclimate.models.bundle import Bundle
 from acclimate.models.heads import Heads
+from acclimate.models.opinions import Opinions
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
 from acclimate.training.data import Dataset
@@ -46,8 +47,11 @@ def with_many_classes(bundle: Bundle, classes: int) -> tuple[Bundle, Array]:
     weight, bias = np.stack([means] * heads), np.zeros((heads, classes), np.float32)
     new: Heads = replace(bundle.heads, weight=weight, bias=bias)
     data = Dataset([str(c) for c in range(classes)], ["made up"], labels, labels, 0 * labels)
-    sources = describe_sources(z, data, new.judge(z[:1000], bundle.manifest.rule).probabilities, labels[:1000])
-    tensors = nest("heads", asdict(new)) | nest("sources", asdict(sources))
+    answers, typical = (new.judge(part, bundle.manifest.rule).probabilities for part in (z[:2000], means))
+    sources = describe_sources(z, data, answers, labels[:2000])
+    opinions = Opinions.of(sources, sources.project(z[:2000]), answers, labels[:2000], typical)
+    tensors = bundle.tensors | nest("heads", asdict(new)) | nest("sources", asdict(sources))
+    tensors |= nest("opinions", asdict(opinions))
     return Bundle(bundle.manifest.model_copy(update={"classes": data.classes}), tensors, {}), z + 0.3
 
 

@@ -19,14 +19,11 @@ class Answers(Rows):
     adapted: Array  # [N]: whether that came from learning
     adapted_labels: Array  # [N]: the method's answer, told or not
     frozen_labels: Array  # [N]
-    estimates: Array  # [N, 2]: two guesses, with no label, at whether the method's answer is right
+    vouched: Array  # [N]: a guess, with no label, at whether the method's answer is right
     head_labels: Array  # [N, H]
     head_entropies: Array  # [N, H]
     scores: Array  # [N, H]
     weights: Array  # [N, H]
-
-    def estimated_accuracy(self) -> float:
-        return float(self.estimates.mean(0).min())
 
     def worded(
         self, manifest: Manifest, ids: Sequence[str], refs: Sequence[str | None], detail: Detail, recorded: bool

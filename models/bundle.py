@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean, harmonic_mean
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError, computed_field
 
@@ -17,15 +18,18 @@ from .arrays import Array, Tensors, serialise, unnest
 from .errors import AcclimateError, unknown
 from .heads import Heads, Verdict
 from .images import Preprocessing
+from .opinions import Opinions
 from .options import in_words
 from .runtime import OnnxRuntime, Precision, Runtime, Speedup, choose_device
+from .screening import Blanks, blank_features
 from .selection import Rule
 from .sources import Sources
+from .upgrade.bundle_v1 import simulated_opinions
 
 if TYPE_CHECKING:
     from .encoder import Encoder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, WEIGHTS = "bundle.json", "model.safetensors"
 GRAPHS = {"fp32": "encoder.onnx", "int8": "encoder.int8.onnx"}
 
@@ -99,6 +103,20 @@ class Bundle:
     @cached_property
     def sources(self) -> Sources:
         return Sources(**unnest("sources", self.tensors))
+
+    @cached_property
+    def opinions(self) -> Opinions:
+        if self.manifest.format_version == 1:
+            return simulated_opinions(self.sources, self.heads.centres[-1], lambda z: self.judge(z).probabilities)
+        return Opinions(**unnest("opinions", self.tensors))
+
+    @cached_property
+    def blanks(self) -> Blanks:
+        if self.manifest.format_version == 1:
+            z = blank_features(self.manifest.preprocessing, OnnxRuntime(self.graphs["fp32"]))
+        else:
+            z = self.tensors["blanks"]
+        return Blanks(self.sources, z.astype(np.float32))
 
     def judge(self, z: Array, rule: Rule | None = None, scores: Array | None = None) -> Verdict:
         """The frozen prediction."""

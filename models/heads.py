@@ -20,6 +20,13 @@ class Verdict:
     def entropies(self) -> Array:
         return entropy(self.probabilities)
 
+    def except_for(self, rows: Array, other: "Verdict") -> "Verdict":
+        """With the other's verdict on the images where `rows` [N] is true."""
+        if other is self or not rows.any():
+            return self
+        parts = ((getattr(self, name), getattr(other, name)) for name in self.__dataclass_fields__)
+        return Verdict(*(np.where(rows, theirs.T, ours.T).T.copy() for ours, theirs in parts))
+
 
 @dataclass(frozen=True)
 class Heads:

@@ -6,7 +6,8 @@ import numpy as np
 
 from .answers import Answers
 from .arrays import Array, Tensors, one_hot
-from .sources import Sources
+from .bundle import Bundle
+from .estimate import Estimate
 from .vitals import Vitals
 
 COMMONEST = 8  # classes
@@ -53,7 +54,7 @@ class Recent:
             "frozen_answers": one_hot(answers.frozen_labels, frozen.shape[1]),
             "entropy": answers.entropies,
             "head_weights": answers.weights,
-            "estimates": answers.estimates,
+            "vouched": answers.vouched,
             "disagreement": answers.adapted_labels != answers.frozen_labels,
             "projected": np.concatenate([noted.projected for noted in self._noted]),
             "frozen": frozen,
@@ -64,10 +65,10 @@ class Recent:
             self._sums[name] = np.asarray(KEEP**count * self._sums.get(name, 0.0) + shares @ value)
         self._noted, self._waiting = [], 0
 
-    def signs(self, sources: Sources, classes: list[str]) -> dict[str, object]:
+    def signs(self, bundle: Bundle) -> dict[str, object]:
         if not self.sums:
             return {}
-        count = float(self.sums["count"])
+        count, classes = float(self.sums["count"]), bundle.manifest.classes
         squared_shares = count * (2 - count * (1 - KEEP)) / (1 + KEEP)
         projected, frozen = (self.sums[name].astype(np.float32) for name in ("projected", "frozen"))
         means = {name: (total / count).tolist() for name, total in self.sums.items() if name in Vitals.model_fields}
@@ -76,5 +77,10 @@ class Recent:
             commonest = np.argsort(-shares, kind="stable")[:COMMONEST]
             means[f"{whose}predicted_classes"] = {classes[c]: shares[c] for c in commonest if shares[c]}
             means[f"{whose}variety"] = 1 / np.square(shares).sum()
-        means["estimated_accuracy"] = float(self.sums["estimates"].min() / count)
-        return means | {"shift": sources.shift_score(projected, frozen, squared_shares)}
+        shift = bundle.sources.shift_score(projected, frozen, squared_shares)
+        estimate = Estimate.of(bundle, min(1.0, float(self.sums["vouched"]) / count), shift, count**2 / squared_shares)
+        return means | {
+            "shift": shift,
+            "estimated_accuracy": estimate.accuracy,
+            "estimated_accuracy_range": estimate.range,
+        }

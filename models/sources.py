@@ -27,6 +27,11 @@ class Sources:
     def project(self, z: Array) -> Array:
         return rowwise(evened(z) - self.centre, self.projection)
 
+    def unproject(self, x: Array, mean_feature: Array) -> Array:
+        """Features [N, D] that have about these projections, at the length of the sources' own."""
+        roots = x @ np.linalg.pinv(self.projection) + self.centre
+        return np.sign(roots) * np.square(roots) * np.abs(mean_feature).sum() / np.square(self.centre).sum()
+
     def size(self, shifts: Array) -> Array:
         """The squared Mahalanobis length of each of the shifts [N, P]."""
         return ((shifts @ self.precision) * shifts).sum(-1)
@@ -50,6 +55,13 @@ class Sources:
     def domain_offsets(self) -> Array:
         """[K, P]: where each domain's images lie from their classes' means."""
         return self.mix @ (self.domain_means - self.means)
+
+    @cached_property
+    def class_axes(self) -> Array:
+        """[P, at most C − 1]: the directions that part the classes, in each of which a class has variance about 1."""
+        whitening = np.linalg.cholesky(self.precision)
+        offsets = np.sqrt(self.mix)[:, None] * (self.means - self.mix @ self.means) @ whitening
+        return whitening @ np.linalg.svd(offsets, full_matrices=False)[2][: len(self.mix) - 1].T
 
     @cached_property
     def precision(self) -> Array:

@@ -10,11 +10,14 @@ from .lessons import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, RECENT, Lessons, 
 from .methods import new_method
 from .methods.contract import Answered, Method, Question
 from .recent import Noted, Recent
+from .screening import changed
 from .selection import Rule, RuleChange
 from .stream_settings import StreamSettings
 from .vitals import Vitals
 
+STATE_FORMAT = 2
 SCOPE = 512  # images, with `scope = stream`
+REFIT_CHANGES_RIGHT = 0.5  # of the answers that it changes: the estimate counts each as a toss-up
 _AT_ONCE = 32  # images, when no update is coming
 
 
@@ -39,11 +42,14 @@ class Stream:
         self._outcomes = Outcomes(none, none, none, none)
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
+        self._last_frame = np.zeros(0, np.float32)
+        self._screens = True  # false only while it stays as release 0.1.0 pinned it
         self._recent = Recent()
         self._method = new_method(self.bundle, self.settings, self._lessons, self._device)
 
     def configure(self, settings: StreamSettings) -> None:
         earlier, self.settings = self.settings, settings
+        self._screens |= settings.mode != "pinned"
         if (settings.selection, settings.scope) != (earlier.selection, earlier.scope):
             self._scores = self._scores[:0]
         if settings.method != earlier.method:
@@ -64,10 +70,11 @@ class Stream:
         while start < len(features):
             rows = slice(start, start := start + self._until_update())
             z = features[rows].astype(np.float32)
-            own_pixels = None if pixels is None else pixels[rows]
-            question = Question(z, self.bundle.sources.project(z), own_pixels, chosen, self._frozen(z, chosen))
+            x, own_pixels = self.bundle.sources.project(z), None if pixels is None else pixels[rows]
+            blank, fresh = self._screen(z, x)
+            question = Question(z, x, own_pixels, chosen, self._frozen(z, chosen), fresh)
             verdict = self._method.predict(question) if self._method else question.frozen
-            parts.append(answers := self._answer(question, verdict))
+            parts.append(answers := self._answer(question, verdict.except_for(blank, question.frozen), blank))
             self._recent.add(Noted(answers, question.projected, question.frozen.probabilities))
             self._learn(question, verdict)
         return parts[0] if len(parts) == 1 else Answers.join(*parts)
@@ -99,6 +106,16 @@ class Stream:
             return _AT_ONCE
         return max(1, learner.period - len(self._pending or ()))
 
+    def _screen(self, z: Array, x: Array) -> tuple[Array, Array]:
+        """Which frames are blank, and which may be learnt from. To the method, the others never came."""
+        if not self._screens:
+            return np.zeros(len(x), bool), np.ones(len(x), bool)
+        blank = self.bundle.blanks(z, x)
+        if not self._learner:
+            return blank, ~blank
+        fresh, self._last_frame = changed(x, blank, self._last_frame)
+        return blank, fresh
+
     def _frozen(self, z: Array, rule: Rule) -> Verdict:
         alone = self.bundle.judge(z, rule)
         if self.settings.scope == "sample":
@@ -112,25 +129,23 @@ class Stream:
         self._scores = keep_last(SCOPE, self._scores, alone.scores)
         return self.bundle.judge(z, rule, ((sums[ends] - sums[starts]) / (ends - starts)[:, None]).astype(np.float32))
 
-    def _answer(self, question: Question, verdict: Verdict) -> Answers:
+    def _answer(self, question: Question, verdict: Verdict, blank: Array) -> Answers:
         frozen = question.frozen
         told = frozen if self.settings.mode == "shadow" or self._fallen_back else verdict
         labels, frozen_labels = verdict.probabilities.argmax(1), frozen.probabilities.argmax(1)
-        vouched = frozen.probabilities[np.arange(len(labels)), labels] >= self.bundle.sources.confidence_threshold
-        if self.settings.method == "refit":
-            # Its confidence, but no more than if the frozen model's estimate held and every change were right.
-            estimates = np.array([verdict.probabilities.max(1), vouched | (labels != frozen_labels)]).T
-        else:  # self-training inflates its own confidence, so only the frozen model vouches
-            estimates = np.array([vouched, vouched], np.float32).T
+        # Self-training inflates its own confidence, so only the frozen model vouches.
+        sure = frozen.probabilities[np.arange(len(labels)), labels] >= self.bundle.sources.confidence_threshold
+        changes_right = REFIT_CHANGES_RIGHT if self.settings.method == "refit" else 0.0
+        vouched = np.maximum(sure & ~blank, changes_right * (labels != frozen_labels))
         start, self._images = self._images, self._images + len(labels)
         return Answers(
             positions=np.arange(start, self._images),
             probabilities=told.probabilities,
             entropies=told.entropies,
-            adapted=np.full(len(labels), told is not frozen),
+            adapted=~blank & (told is not frozen),
             adapted_labels=labels,
             frozen_labels=frozen_labels,
-            estimates=estimates,
+            vouched=vouched,
             head_labels=told.head_probabilities.argmax(2),
             head_entropies=entropy(told.head_probabilities),
             scores=told.scores,
@@ -142,7 +157,7 @@ class Stream:
             return
         own, head_labels = verdict.probabilities, verdict.head_probabilities.argmax(2)
         new = Answered(inputs, question.frozen.probabilities, own.argmax(1), verdict.entropies, head_labels)
-        self._pending = Answered.join(self._pending, new)
+        self._pending = Answered.join(self._pending, new.take(question.fresh))
         if len(self._pending) >= learner.period:
             learner.learn(self._pending)
             self._pending = None
@@ -153,7 +168,7 @@ class Stream:
         return {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
 
     def vitals(self) -> Vitals:
-        signs = self._recent.signs(self.bundle.sources, self.bundle.manifest.classes)
+        signs = self._recent.signs(self.bundle)
         return Vitals.model_validate(self.counts() | signs | self._outcomes.accuracies)
 
     @property
@@ -173,6 +188,9 @@ class Stream:
         # A private encoder's pending inputs are images, which are never stored.
         pending = self._pending.columns() if self._pending and not self.settings.private_encoder else {}
         return {
+            "format": np.array(STATE_FORMAT),
+            "screens": np.array(self._screens),
+            "last_frame": self._last_frame,
             "counts": np.array([self._images, self._fresh_from, self._updates, self._fallen_back]),
             "scores": self._scores,
             **nest("lessons", self._lessons.columns()),
@@ -187,7 +205,7 @@ class Stream:
         """Takes up the state of a stream with the same bundle and settings."""
         self._images, self._fresh_from, self._updates, fallen_back = state["counts"].tolist()
         self._fallen_back = bool(fallen_back)
-        self._scores = state["scores"]
+        self._scores, self._last_frame, self._screens = state["scores"], state["last_frame"], bool(state["screens"])
         self._lessons = Lessons(**unnest("lessons", state))
         self._deferred = Lessons(**unnest("deferred", state))
         self._outcomes = Outcomes(**unnest("outcomes", state))

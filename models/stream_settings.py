@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from .class_mix import ExpectedMix
 from .selection import RuleChange
 
 MethodName = Literal["frozen", "refit", "retrain-heads", "retrain-all"]
@@ -19,6 +20,8 @@ class StreamSettings(RuleChange):
     """Whether heads are scored on each image alone, or on the stream's last 512."""
     runs: bool = True
     """`refit`: where classes come in runs, let the last answer break a near-tie."""
+    expected_mix: ExpectedMix = None
+    """`refit`: the shares of the classes at this site, by name, or `even` or `sources`. By default, unknown."""
     batch: int = Field(default=32, ge=1, le=256)
     """Retraining: images between updates."""
     steps: int = Field(default=1, ge=1, le=10)

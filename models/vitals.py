@@ -21,6 +21,8 @@ class Vitals(BaseModel):
     recent_frozen_accuracy: float | None = None
     shift: float | None = None
     estimated_accuracy: float | None = None
+    estimated_accuracy_range: tuple[float, float] | None = None
+    """Where the accuracy probably lies, with no labels. It widens with the shift."""
     disagreement: float | None = None
     current_balanced_accuracy: float | None = None
     """On the labels that the fallback weighs: the latest, since the last reset or change of method or bundle."""

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..models.bundle import Bundle
+from ..models.class_mix import check_expected_mix
 from ..models.errors import AcclimateError
 from ..models.identity import UNNAMED, Reach, StreamKey
 from ..models.images import Decode, Preprocessing
@@ -48,6 +49,7 @@ class Engine:
         self.runtime = {"engine": runtime.engine, "device": runtime.device, "precision": runtime.precision}
         for spread in (True, False):  # warms it up
             runtime(np.zeros((1, manifest.preprocessing.height, manifest.preprocessing.width, 3), np.uint8), spread)
+        _ = bundle.blanks, bundle.opinions  # an old bundle's are worked out now, and not in a request
         threadpool_limits(1, "blas")  # the cores are the encoder's
         self._defaults = StreamSettings(method=settings.method)
         self.metrics = metrics = Metrics(manifest)
@@ -138,6 +140,7 @@ class Engine:
     async def configure(self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None) -> StreamReport:
         async def change(key: StreamKey) -> StreamReport:
             if_new = StreamSettings.parse(self._defaults.model_dump() | changes)
+            check_expected_mix(if_new.expected_mix, self.manifest.classes)
             with self._sessions.private_encoders.granted(key, "method" in changes and if_new.private_encoder):
                 await self._sessions.change(key, partial(Session.configure, changes=changes, locked=locked), if_new)
             return await self._store.run(streams.describe, key, self._model)

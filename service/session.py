@@ -10,7 +10,7 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from ..models.answers import Answers
-from ..models.arrays import Array, serialise
+from ..models.arrays import Array, Tensors, serialise
 from ..models.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.identity import StreamKey
@@ -21,6 +21,7 @@ from ..models.scorecard import Scorecard
 from ..models.selection import RuleChange
 from ..models.stream import Stream
 from ..models.stream_settings import StreamSettings
+from ..models.upgrade.stream_v1 import StreamV1
 from .metrics.streams import Card
 from .store.schema import indexed
 from .store.streams import Entry, Record, Stored
@@ -52,10 +53,14 @@ class Session:
         self._must_save = False
 
         earliest = stored.snapshot.settings if stored.snapshot else FROZEN.model_dump()
-        self.stream = Stream(bundle, StreamSettings(**earliest), device)
-        if stored.snapshot:
-            self.stream.restore(safetensors.numpy.load(stored.snapshot.state))
+        state = safetensors.numpy.load(stored.snapshot.state) if stored.snapshot else None
+        kind = StreamV1 if _is_format_1(state, stored.since) else Stream
+        self.stream = kind(bundle, StreamSettings(**earliest), device)
+        if state:
+            self.stream.restore(state)
         self._replay(stored.since)
+        if isinstance(self.stream, StreamV1):  # saved with its next event, so that no history mixes two formats
+            self.stream, self._must_save = self.stream.upgraded(), True
         self.configure(stored.settings)  # it may be new, or have been changed under another bundle
         self._take_stock()
 
@@ -97,7 +102,8 @@ class Session:
             self.stream.configure(settings)
             self._entry.stream["settings"] = record = settings.model_dump(mode="json")
             self._note("settings", record)
-            if settings.private_encoder:  # it cannot be replayed, and may just have been pinned
+            # A private encoder cannot be replayed, and a later release might replay a pinned stream otherwise.
+            if settings.private_encoder or settings.mode == "pinned":
                 self.save()
         if locked is not None:
             self._entry.stream["locked"] = locked
@@ -109,7 +115,7 @@ class Session:
 
     def save(self) -> None:
         """Adds a snapshot to the next entry, if the last is out of date."""
-        self._must_save = self._unsaved > 0
+        self._must_save |= self._unsaved > 0
 
     def take_entry(self) -> Entry:
         """What has happened since the last call."""
@@ -192,6 +198,13 @@ def earlier_answers(row: Any, images: Encoded) -> list[Prediction]:
     if row.request_digest != images.digest():
         raise AcclimateError("This retry key was used for another request. Give each its own.", "key_reused")
     return _PREDICTIONS.validate_json(row.reply)
+
+
+def _is_format_1(state: Tensors | None, events: list[Any]) -> bool:
+    """Its snapshots name no format, and its settings have no `expected_mix`."""
+    if state:
+        return "format" not in state
+    return any(getattr(row, "kind", "") == "settings" and "expected_mix" not in row.detail for row in events)
 
 
 def _answered(key: StreamKey, stream: Stream, images: Encoded, recorded: bool) -> tuple[Answers, list[Prediction]]:

@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 from ..models.answers import Answers
 from ..models.arrays import Array, entropy
 from ..models.bundle import Bundle, Figures
+from ..models.class_mix import check_expected_mix
 from ..models.errors import AcclimateError, unknown
+from ..models.estimate import Estimate
 from ..models.runtime import BATCH, Runtime
 from ..models.stream import Stream
 from ..models.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
@@ -36,6 +38,7 @@ class Result(Figures):
     calibration_error: float
     estimated_accuracy: float | None
     """What the stream would have said with no labels."""
+    estimated_accuracy_range: tuple[float, float] | None = None
     recall: dict[str, float]
     curve: list[tuple[int, float]] = Field(exclude=True)
     """Images so far, and the accuracy since the last point."""
@@ -67,6 +70,7 @@ def evaluate(
 ) -> Evaluation:
     methods = _chosen("method", methods or ["frozen", DEFAULT_METHOD], METHODS)
     scenarios = _chosen("scenario", scenarios or ["as-is", "shuffled"], list(SCENARIOS))
+    check_expected_mix(settings.expected_mix, bundle.manifest.classes)
     wanted = domains_named(domains, entries)
     entries = [entry for entry in entries if not wanted or entry.domain in wanted]
     if not (entries := of_classes(bundle.manifest.classes, entries)):
@@ -102,7 +106,7 @@ def evaluate(
 
 def replay(
     bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings
-) -> tuple[Array, float | None]:
+) -> tuple[Array, Estimate | None]:
     """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
     if method == "t3a":
         return t3a(bundle, z), None
@@ -116,7 +120,14 @@ def replay(
         answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
     else:
         answers = stream.predict(z)
-    return answers.probabilities, answers.estimated_accuracy()
+    return answers.probabilities, whole_estimate(bundle, z, answers)
+
+
+def whole_estimate(bundle: Bundle, z: Array, answers: Answers) -> Estimate:
+    """A stream's estimate, made over all its images where a server's is over the recent ones."""
+    sources, frozen = bundle.sources, bundle.judge(z).probabilities
+    shift = sources.shift_score(sources.project(z).sum(0), frozen.sum(0), len(z))
+    return Estimate.of(bundle, float(answers.vouched.mean()), shift, len(z))
 
 
 def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
@@ -126,7 +137,9 @@ def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _result(data: Dataset, frozen_right: Array, probabilities: Array, estimate: float | None, **names: Any) -> Result:
+def _result(
+    data: Dataset, frozen_right: Array, probabilities: Array, estimate: Estimate | None, **names: Any
+) -> Result:
     labels = data.labels
     right = probabilities.argmax(1) == labels
     stretches = np.array_split(np.arange(len(data)), np.clip(len(data) // BATCH, 1, CURVE_POINTS))
@@ -135,7 +148,8 @@ def _result(data: Dataset, frozen_right: Array, probabilities: Array, estimate: 
         **names,
         gain=right.mean() - frozen_right.mean(),
         calibration_error=calibration_error(probabilities, labels),
-        estimated_accuracy=estimate,
+        estimated_accuracy=estimate.accuracy if estimate else None,
+        estimated_accuracy_range=estimate.range if estimate else None,
         recall={data.classes[label]: share for label, share in recalls(probabilities, labels).items()},
         curve=[(rows[-1] + 1, right[rows].mean()) for rows in stretches],
     )

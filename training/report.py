@@ -29,11 +29,17 @@ def results_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]
         weakest = min(r.recall, key=r.recall.__getitem__)
         row = [r.domain, r.scenario, r.method, str(r.samples), percent(r.accuracy), f"{100 * r.gain:+.1f}"]
         row += [percent(r.balanced_accuracy), f"{percent(r.recall[weakest])} {weakest}"]
-        rows.append([*row, percent(r.calibration_error), percent(r.estimated_accuracy)])
+        rows.append([*row, percent(r.calibration_error), _estimate(r)])
     for scenario, method in dict.fromkeys((r.scenario, r.method) for r in results):
         if len(alike := [r for r in results if (r.scenario, r.method) == (scenario, method)]) > 1:
             rows.append(["(mean)", scenario, method, *_over_domains(alike), "", "", ""])
     return header, rows
+
+
+def _estimate(result: Result) -> str:
+    if not (bounds := result.estimated_accuracy_range):
+        return percent(None)
+    return f"{percent(result.estimated_accuracy)} ({bounds[0]:.0%} to {bounds[1]:.0%})"
 
 
 def _over_domains(results: Sequence[Result]) -> list[str]:
@@ -59,7 +65,7 @@ def write_report(path: Path, manifest: Manifest, evaluation: Evaluation) -> None
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>Acclimate evaluation</title>',
         f"<style>{_STYLE}</style><h1>Evaluation of the bundle {escape(manifest.fingerprint)}</h1>",
-        "<p>Gain is in points of accuracy over the frozen model. The estimate is made with no labels.</p>",
+        "<p>Gain is in points of accuracy over the frozen model. The estimate and its range use no labels.</p>",
         _table(*results_table(evaluation.results)),
         "<h2>Domain × head</h2><p>Each frozen head's accuracy on each domain, and its mean entropy in nats.</p>",
         _table(heads, matrix),

@@ -40,3 +40,8 @@ def describe_sources(z: Array, train: Dataset, validation_probabilities: Array, 
         "entropy_bound": np.quantile(entropy(validation_probabilities), 0.75),
     }
     return Sources(**{name: np.asarray(value, np.float32, order="C") for name, value in statistics.items()})
+
+
+def mean_features(z: Array, train: Dataset) -> Array:
+    """[C, D]."""
+    return np.stack([z[train.labels == label].mean(0) for label in range(len(train.classes))])

@@ -8,7 +8,9 @@ from ..models.backbones import TransformersBackbone
 from ..models.bundle import Bundle, Figures, Manifest, check_destination
 from ..models.encoder import Encoder
 from ..models.errors import AcclimateError
+from ..models.opinions import Opinions
 from ..models.runtime import OnnxRuntime, TorchRuntime, choose_device
+from ..models.screening import blank_features
 from ..models.selection import Rule
 from .balance import LEAST_IMAGES, Balance
 from .calibration import choose_rule, complete_heads
@@ -27,7 +29,7 @@ from .progress import say, some
 from .quantise import suits_int8
 from .scores import figures
 from .settings import TrainingSettings
-from .sources import describe_sources
+from .sources import describe_sources, mean_features
 from .split import Division, divide
 from .start import start
 
@@ -146,7 +148,11 @@ def assemble(
         | {name: path.name for name, path in settings if isinstance(path, Path)},
     )
     sources = describe_sources(z, train, probabilities, validation.labels)
+    typical = heads.judge(mean_features(z, train), rule, temperature).probabilities
+    opinions = Opinions.of(sources, sources.project(z_validation), probabilities, validation.labels, typical)
     tensors = nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)) | nest("sources", asdict(sources))
+    tensors |= nest("opinions", asdict(opinions))
+    tensors["blanks"] = blank_features(encoder.preprocessing, TorchRuntime(encoder))
     return Bundle(manifest, tensors, {"fp32": graph})
 
 

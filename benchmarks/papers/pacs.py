@@ -21,8 +21,8 @@ from acclimate.training.settings import TrainingSettings
 from acclimate.training.split import divide
 from acclimate.training.start import start
 
-from ..adaptation import orders, replayed
 from ..cases import FROZEN, cases, train_frozen
+from ..replays import measured as replayed
 from ..serving.limit import bare_loop
 from ..serving.load import some_jpegs
 from ..tables import percent, points, print_table
@@ -94,11 +94,8 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
 
 def frozen(work: Path, pacs: Path, schedule: Schedule) -> None:
     train_frozen(work, "pacs-dinov2", pacs)
-    found = [
-        np.mean([replayed(case, rows, "refit")[:2] for rows in orders(case, *case.targets, "shuffled")], (0, 2))
-        for case in cases(work, "pacs-dinov2")
-    ]
-    row = [_with_mean(list(shares)) for shares in np.transpose(found)[::-1]]
+    found = [replayed(case, *case.targets, "shuffled", "refit", 3) for case in cases(work, "pacs-dinov2")]
+    row = [_with_mean([one.frozen_accuracy + adapts * one.gain for one in found]) for adapts in (False, True)]
     print_table("PACS on DINOv2's features, with no fine-tuning", ["`frozen`", "`refit`"], [row])
 
 

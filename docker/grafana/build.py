@@ -127,6 +127,7 @@ def fleet() -> str:
 
 def stream() -> str:
     recent = {"adapted": own("recent_accuracy"), "frozen": own("recent_frozen_accuracy")}
+    estimated = {"estimate": own("estimated_accuracy"), "estimate, {{bound}}": own("estimated_accuracy_range")}
     panels = [
         number("Images", own("images")),
         number("Labels", own("labels")),
@@ -134,7 +135,7 @@ def stream() -> str:
         number("Frozen balanced accuracy", own("frozen_balanced_accuracy"), SHARE),
         number("Shift", own("shift"), bad_from=5),
         number("Fallen back", own("fallen_back"), "bool_yes_no", bad_from=1),
-        lines("Recent accuracy", {**recent, "estimate": own("estimated_accuracy")}, SHARE),
+        lines("Recent accuracy", recent | estimated, SHARE),
         lines("Shift", {"shift": own("shift")}),
         lines("Disagreement with frozen", {"disagreement": own("disagreement")}, SHARE),
         lines("Entropy", {"answers": own("entropy"), "head {{domain}}": own("head_entropy")}),

@@ -20,6 +20,7 @@ class Question:
     pixels: Array | None  # missing in a replay
     rule: Rule
     frozen: Verdict
+    fresh: Array  # [N]: false for a frame that is blank, or the same as the one before it
 
 
 @dataclass(frozen=True)

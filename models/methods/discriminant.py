@@ -1,112 +1,109 @@
-"""`refit`'s classifier: fitted in closed form to a window, always starting from the frozen model."""
+"""`refit`'s classifier, fitted to a window by expectation-maximisation that always starts from the frozen model.
+
+The model of a site, where the class y has the share π_y:
+
+    the frozen logits are what they would be on the sources, plus one offset b for the whole site
+    x | y ~ Normal(μ_y + δ + ε_y, Σ), with the sources' μ_y, one shift δ, a small ε_y, and Σ near the sources'
+
+docs/adaptation.md says how each is estimated.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, log, one_hot, rowwise, softmax, unit, variety
-from ..sources import SHIFT_PRIOR, Sources, shrunk
+from ..arrays import Array, log, rowwise, softmax
+from ..class_mix import ClassMix
+from ..opinions import Opinions, centred_logits
+from ..sources import Sources, shrunk
+from .candidates import Candidates
+from .diagnosis import Diagnosis, classes_needed, other_classes
 from .strangeness import Strangeness
 
-# All tuned on PACS and MNIST.
 ROUNDS = 3
-HALF_OPEN = 2.0  # the shift score at which the gate is half open
-VARIETY_NEEDED = 0.75  # of the sources' own
-MEAN_PRIOR = 20  # images' worth of belief in a class's source mean, shifted
-COVARIANCE_PRIOR = 500  # and in the sources' covariance
-LABEL_WEIGHT = 4  # unlabelled images' worth
-SHARPNESS = 0.3
-LEAST_MARGIN = 3.0  # any softer, and the classes would melt into one from round to round
-CLEAR_MARGIN = 5.5  # classes that lie closer than this are trusted less, and at `LEAST_MARGIN` not at all
-FROZEN_KEPT = 0.15
-MIX_WEIGHT = 0.5  # of the classes' shares, which the frozen model had learnt if the sources' were unequal
-DRIFT_WEIGHT, DRIFT_WEIGHT_IN_A_RUN = 0.04, 0.3  # of how those shares differ from the sources'
-NEIGHBOURS = 12
+# Priors, in images' worth of belief.
+MEAN_PRIOR = 20  # that ε is 0
+COVARIANCE_PRIOR = 500  # in the sources' covariance
+FROZEN_PRIOR = 160  # in the frozen model, against the Gaussians
+LABEL_WEIGHT = 4  # unlabelled images
+LABELS_NEEDED = 30  # for the Gaussians to count as half proven
+BLIND_CORRECTION = 0.6  # the most of b that is removed while the window may hold one class
+# Powers of the mix: 1 would be Bayes' rule, which gives up a rare class to gain on the common one.
+MIX_WEIGHT, LEAN = 0.4, 0.25
+TOLD_FIRMNESS = 0.67  # how closely the answers' shares are held to an expected mix
+TOLD_BALANCE = 0.5  # how much of its pull toward the common classes is given back
 
 
 @dataclass(frozen=True)
 class Discriminant:
-    trust: float  # λ, from 0 (the frozen model answers) to 1
+    frozen_weight: Array
     weight: Array  # [P, C]
     bias: Array  # [C]
-    centre: Array  # [P]
-    neighbours: Array  # [N, P]: the window, centred and at unit length
-    neighbour_labels: Array  # [N]
-    temperature: float
     strangeness: Strangeness
 
     def __call__(self, x: Array, frozen: Array) -> Array:
         """Probabilities [N, C], from projections [N, P] and the frozen model's probabilities."""
-        count = min(NEIGHBOURS, len(self.neighbours))
-        nearest = np.argpartition(rowwise(x - self.centre, self.neighbours.T), -count, axis=1)[:, -count:]
-        votes = one_hot(self.neighbour_labels[nearest], frozen.shape[1]).sum(1) / count
-        logits = (1 - (1 - FROZEN_KEPT) * self.trust) * log(frozen) + rowwise(x, self.weight) + self.bias
-        adapted = softmax((logits + self.trust * log(votes + 0.05)) / self.temperature)
+        adapted = softmax(self.frozen_weight * log(frozen) + rowwise(x, self.weight) + self.bias)
         return frozen + self.strangeness(x, frozen)[:, None] * (adapted - frozen)
 
 
 def fit_discriminant(
-    sources: Sources, x: Array, frozen: Array, taught_x: Array, taught: Array, in_runs: bool
+    sources: Sources, opinions: Opinions, mix: ClassMix, x: Array, frozen: Array, taught_x: Array, taught: Array
 ) -> Discriminant:
     """From the window's projections [N, P] and frozen probabilities [N, C], and the labelled images'."""
-    trust, mix_weight, drift_weight = _weights(sources, x, frozen, in_runs)
-    strangeness = Strangeness(sources, x, frozen)
-    chances = strangeness(x, frozen)
-    strange = chances >= min(0.5, chances.max())
+    strangeness = Strangeness.of(sources, x, frozen)
+    strange = strangeness.among(x, frozen)
     x, frozen = x[strange], frozen[strange]
-    gram = x.T @ x + LABEL_WEIGHT * taught_x.T @ taught_x
-    q, start = frozen, log(frozen)
-    for _ in range(ROUNDS):
-        counts = q.sum(0)
-        totals = q.T @ x + LABEL_WEIGHT * taught.T @ taught_x
-        weight, bias = gaussian_rule(sources, counts + LABEL_WEIGHT * taught.sum(0), totals, gram)
-        scores = x @ weight + bias
-        runner_up, best = np.partition(scores, -2, axis=1)[:, -2:].mean(0)
-        margin = max(float(best - runner_up), 0.1)
-        sharpness = max(SHARPNESS, LEAST_MARGIN / margin)
-        prior = mix_weight * log(counts + 1) + drift_weight * log(counts / sources.mix + len(counts))
-        q = softmax((1 - trust) * start + trust * sharpness * scores + prior)
+    n, centre, gram, logits = len(x), x.mean(0), x.T @ x, centred_logits(frozen)
+    site = Diagnosis.of(sources, opinions, mix, x, frozen, logits, gram / n - np.outer(centre, centre))
+    told = site.as_expected * site.shifted
+    removed = max(told, site.biased * (BLIND_CORRECTION + (1 - BLIND_CORRECTION) * site.spread))
+    # A mix of nearly one class says where the window lies, but holding the answers to it would lose the others.
+    held_to = told * min(1.0, other_classes(mix.shares) / classes_needed(sources, fewest=0))
+    anchored = len(taught) / (len(taught) + LABELS_NEEDED)
+    trust = max(held_to, site.shifted * max(site.broad, anchored)) * n / (n + FROZEN_PRIOR)
 
-    trust *= float(np.interp(margin, (LEAST_MARGIN, CLEAR_MARGIN), (0, 1)))
-    centre = x.mean(0)
+    correction = removed * (mix.shares @ opinions.means - logits.mean(0))
+    candidates = Candidates(logits + correction)
+    held = candidates.matched(candidates.logits, mix.shares, held_to * TOLD_FIRMNESS)
+    correction, start = correction + held, candidates.logits + candidates.of(held)
+    gram += LABEL_WEIGHT * taught_x.T @ taught_x
+    scores, precision = start, None
+    for _ in range(ROUNDS):
+        q = softmax(scores)
+        counts = candidates.counts(q) + LABEL_WEIGHT * taught.sum(0)
+        totals = candidates.totals(q, x) + LABEL_WEIGHT * taught.T @ taught_x
+        means = class_means(sources, counts, totals)
+        if precision is None:  # it is the costly part, and later rounds barely move it
+            precision = np.linalg.inv(class_covariance(sources, means, counts, totals, gram))
+        weight = trust * precision @ means.T
+        bias = -(means.T * weight).sum(0) / 2 + trust * MIX_WEIGHT * log(counts + n * mix.shares)
+        scores = (1 - trust) * start + candidates.dot(x, weight) + candidates.of(bias)
+        held = candidates.matched(scores, mix.shares, held_to * TOLD_FIRMNESS)
+        bias, scores = bias + held, scores + candidates.of(held)
+
+    bias += (1 - trust) * correction + (site.shifted - told) * LEAN * log(counts / counts.sum() / sources.mix + 0.1)
+    bias -= held_to * TOLD_BALANCE * log(mix.shares / sources.mix + 0.01)
+    # Gaussians that were fitted to their own answers are too sure of them, so on average they may be no surer.
+    temperature = max(1.0, _margin(scores) / _margin(start)) ** (1 - anchored)
     return Discriminant(
-        trust,
-        trust * sharpness * weight,
-        trust * sharpness * bias + prior,
-        centre,
-        neighbours=unit(np.vstack([x, taught_x]) - centre),
-        neighbour_labels=np.concatenate([q.argmax(1), taught.argmax(1)]),
-        temperature=1 + trust * _overconfidence(margin),
-        strangeness=strangeness,
+        np.array((1 - trust) / temperature, np.float32), weight / temperature, bias / temperature, strangeness
     )
 
 
-def gaussian_rule(sources: Sources, counts: Array, totals: Array, gram: Array) -> tuple[Array, Array]:
-    """The linear rule [P, C], [C] of Gaussian classes that share a covariance, drawn toward the sources'."""
-    n = counts.sum()
-    shift = (totals.sum(0) - counts @ sources.means) / (n + SHIFT_PRIOR)
-    means = (totals + MEAN_PRIOR * (sources.means + shift)) / (counts + MEAN_PRIOR)[:, None]
+def class_means(sources: Sources, counts: Array, totals: Array) -> Array:
+    """The likeliest μ + δ + ε [C, P], from each class's count of images [C] and their sum [C, P]."""
+    shift = (totals.sum(0) - counts @ sources.means) / counts.sum()
+    return (totals + MEAN_PRIOR * (sources.means + shift)) / (counts + MEAN_PRIOR)[:, None]
+
+
+def class_covariance(sources: Sources, means: Array, counts: Array, totals: Array, gram: Array) -> Array:
+    """The likeliest Σ [P, P], where `gram` sums the images' outer products."""
     between = means.T @ (totals - counts[:, None] * means / 2)
     scatter = gram - between - between.T
-    covariance = shrunk((scatter + COVARIANCE_PRIOR * sources.covariance) / (n + COVARIANCE_PRIOR))
-    weight = np.linalg.solve(covariance, means.T)
-    return weight, -(means.T * weight).sum(0) / 2
+    return shrunk((scatter + COVARIANCE_PRIOR * sources.covariance) / (counts.sum() + COVARIANCE_PRIOR))
 
 
-def _weights(sources: Sources, x: Array, frozen: Array, in_runs: bool) -> tuple[float, float, float]:
-    """How far the window is trusted: its clusters, its class mix, and that mix's drift from the sources'."""
-    n = len(x)
-    shift = sources.shift_score(x.sum(0), frozen.sum(0), n)
-    gate = shift**2 / (shift**2 + HALF_OPEN**2)
-    # A window of one class would be cut into clusters that are no classes, so a narrow one is not trusted.
-    seen, usual = variety(frozen.argmax(1)), float(1 / np.square(sources.mix).sum())
-    needed = min(max(VARIETY_NEEDED * (usual - 1), 1), 6)  # capped, since a site may see few of many classes
-    breadth = min(1, (seen - 1) / needed) ** 2
-    trust = gate * breadth * n / (n + 2.5 * seen)
-    skew = 1 - usual / len(sources.mix)
-    return trust, trust * MIX_WEIGHT * skew, gate * (DRIFT_WEIGHT + in_runs * DRIFT_WEIGHT_IN_A_RUN * (1 - breadth))
-
-
-def _overconfidence(margin: float) -> float:
-    """Fitted so that mean confidence tracks accuracy. Close classes are guesses, and distant ones saturate."""
-    return min(3, max((8.4 / margin) ** 4, margin / 45))
+def _margin(scores: Array) -> float:
+    runner_up, best = np.partition(scores, -2, axis=1)[:, -2:].mean(0)
+    return max(float(best - runner_up), 1e-6)

@@ -4,7 +4,7 @@ import heapq
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -58,6 +58,7 @@ class Card:
     time: float
     signs: dict[str, float | None]
     parts: dict[str, dict[str, float]]
+    estimated_range: tuple[float, float] | None
     worries: tuple[float, ...]  # harm, shift, collapse, low estimated and low labelled accuracy
 
     @classmethod
@@ -77,12 +78,13 @@ class Card:
             "frozen_recall": {name: recall for _, recall, name in weakest},
         }
         both = vars(vitals) | vars(measures)
+        signs = {name: both[name] for name in _SIGNS}
         return cls(
-            key, time.monotonic(), {name: both[name] for name in _SIGNS}, parts, _worries(vitals, measures.labels)
+            key, time.monotonic(), signs, parts, vitals.estimated_accuracy_range, _worries(vitals, measures.labels)
         )
 
     def with_counts(self, counts: dict[str, int]) -> "Card":
-        return Card(self.key, time.monotonic(), self.signs | {"images": counts["images"]}, self.parts, self.worries)
+        return replace(self, time=time.monotonic(), signs=self.signs | {"images": counts["images"]})
 
 
 def _worries(vitals: Vitals, labels: int) -> tuple[float, ...]:
@@ -153,6 +155,14 @@ class StreamGauges(Collector):
                 if (value := card.signs[name]) is not None:
                     gauge.add_metric([card.key.owner, card.key.name], value)
             yield gauge
+        meaning = "Where the method's recent accuracy probably lies, with no labels."
+        gauge = GaugeMetricFamily(
+            "acclimate_stream_estimated_accuracy_range", meaning, labels=["owner", "stream", "bound"]
+        )
+        for card in shown:
+            for bound, value in zip(("low", "high"), card.estimated_range or (), strict=False):
+                gauge.add_metric([card.key.owner, card.key.name, bound], value)
+        yield gauge
         for name, (label, meaning) in _PARTS.items():
             gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream", label])
             for card in shown[:MAX_DETAILED]:

@@ -104,10 +104,10 @@ function showStream(card, stream, asked) {
   part(".counts").textContent = [stream.method, ...counts, ...(stream.locked ? ["locked"] : [])].join(" · ");
   if (asked > card.changed) part(".mode").value = stream.mode; // an older report must not undo a choice
 
-  const { recent_frozen_accuracy: frozen, estimated_accuracy: estimate } = stream;
+  const { recent_frozen_accuracy: frozen, estimated_accuracy: estimate, estimated_accuracy_range: range } = stream;
   const measured = stream.labels < FEW_LABELS ? null : stream.recent_accuracy;
   part(".accuracy b").textContent = (measured ?? estimate) === null ? "–" : percent(measured ?? estimate);
-  part(".accuracy span").textContent = measured === null ? "estimated" : `against ${percent(frozen)} frozen`;
+  part(".accuracy span").textContent = measured === null ? `estimated${range ? `, ${range.map(percent).join(" to ")}` : ""}` : `against ${percent(frozen)} frozen`;
   const lines = { frozen: past("recent_frozen_accuracy"), estimate: past("estimated_accuracy") };
   drawLines(part(".accuracy svg"), { ...lines, adapted: past("recent_accuracy") }, 0.7, 1, (v) => `${Math.round(100 * v)}%`);
   for (const [sign, digits, high] of [["shift", 1, 2 * SHIFTED], ["entropy", 2, 1]]) {

@@ -34,6 +34,10 @@ def open_database(address: str, until: ExitStack) -> sa.Engine:
             _lock(url, until)
             with database.connect() as db:  # only now that the file is known to be ours
                 db.exec_driver_sql("PRAGMA journal_mode=WAL")
+        with database.begin() as db:  # so that an earlier release refuses it
+            db.execute(
+                store_format.update().where(store_format.c.version < FORMAT_VERSION).values(version=FORMAT_VERSION)
+            )
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).strip().partition("\n")[0]
         raise AcclimateError(f"Cannot open the store {_shown(url)}: {cause}. Check --store.") from None

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the tables are those of format 1, whose streams are upgraded as they are loaded
 
 metadata = sa.MetaData()
 _Serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")

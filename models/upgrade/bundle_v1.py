@@ -1,0 +1,23 @@
+"""Works out the statistics that a bundle of format 1 lacks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import Array
+from ..opinions import Opinions
+from ..sources import Sources
+
+DRAWS = 2048
+
+
+def simulated_opinions(sources: Sources, mean_feature: Array, answer: Callable[[Array], Array]) -> Opinions:
+    """Its validation images are gone, so draws from the sources' Gaussians stand in for them."""
+    random, classes = np.random.default_rng(0), len(sources.mix)
+    labels = np.arange(DRAWS) % classes
+    variances, axes = np.linalg.eigh(sources.covariance)
+    noise = random.standard_normal((DRAWS, len(axes)), np.float32) @ (axes * np.sqrt(variances.clip(0))).T
+    x = sources.means[labels] + noise
+    z = sources.unproject(x, mean_feature)
+    typical = sources.unproject(sources.means, mean_feature)
+    return Opinions.of(sources, x, answer(z), labels, answer(typical))

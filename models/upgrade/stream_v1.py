@@ -1,0 +1,53 @@
+"""A stream as store format 1 ran it. It replays such a stream's events, so that a pinned one keeps its answers."""
+
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Tensors
+from ..lessons import Lessons
+from ..methods.classifier import Fit
+from ..methods.contract import Answered
+from ..methods.refit import Refit
+from ..methods.window import WINDOW, Window
+from ..stream import Stream
+from ..stream_settings import StreamSettings
+from .discriminant_v1 import fit_discriminant_v1
+
+
+class RefitV1(Refit):
+    def learn(self, batch: Answered) -> None:
+        self._window = Window.join(self._window, Window.of(batch)).take(slice(-WINDOW, None))
+        self._classifier = None
+
+    def update(self, settings: StreamSettings, lessons: Lessons) -> None:
+        self._classifier = None
+        super().update(settings, lessons)
+
+    def _fit(self) -> Fit:
+        return partial(fit_discriminant_v1, self._bundle.sources, in_runs=self._pull > 0)
+
+
+class StreamV1(Stream):
+    def reset(self) -> None:
+        super().reset()
+        self._screens = False
+        if self.settings.method == "refit":
+            self._method = RefitV1(self.bundle, self.settings, self._lessons)
+
+    def configure(self, settings: StreamSettings) -> None:
+        super().configure(settings)
+        self._screens = False
+
+    def restore(self, state: Tensors) -> None:
+        tensors = self.state() | state  # what format 1 lacks is as in a new stream
+        if "recent.estimates" in tensors:
+            tensors["recent.vouched"] = np.asarray(tensors.pop("recent.estimates").min())
+        super().restore(tensors)
+
+    def upgraded(self) -> Stream:
+        """The same window and labels. If it is pinned, it goes on answering blank frames as it did."""
+        self._screens = self.settings.mode != "pinned"
+        stream = Stream(self.bundle, self.settings, self._device)
+        stream.restore(self.state())
+        return stream
