@@ -33,11 +33,10 @@ def rare_recall(replays: Sequence[Replay]) -> float:
 
 
 def estimate_figures(replays: Sequence[Replay]) -> dict[str, str]:
-    pairs = [(one.right.mean(), one.estimate) for one in replays if one.estimate]
     return {
-        "The estimate's mean error": percent(fmean(abs(guess.accuracy - truth) for truth, guess in pairs)),
-        "Its range holds, %": percent(fmean(guess.range[0] <= truth <= guess.range[1] for truth, guess in pairs)),
-        "The range's median width": percent(median(guess.range[1] - guess.range[0] for _, guess in pairs)),
+        "The estimate's mean error": percent(fmean(one.estimate_error for one in replays)),
+        "Its range holds, %": percent(fmean(one.range_holds for one in replays)),
+        "The range's median width": percent(median(np.ptp(one.estimate.range) for one in replays)),
     }
 
 

@@ -37,6 +37,14 @@ class Replay:
         changes = self.right.astype(int) - self.frozen_right
         return fmean(changes[self.labels == label].mean() for label in np.unique(self.labels))
 
+    @property
+    def estimate_error(self) -> float:
+        return abs(self.estimate.accuracy - self.right.mean())
+
+    @property
+    def range_holds(self) -> bool:
+        return self.estimate.range[0] <= self.right.mean() <= self.estimate.range[1]
+
 
 @dataclass(frozen=True)
 class Measured:

@@ -21,8 +21,7 @@ def _as_typed(value: object) -> object:
     if isinstance(value, str):
         if (text := value.strip()).lower() in _NAMED:
             return text.lower()
-        pairs = json.loads(text, object_pairs_hook=list) if text.startswith("{") else _pairs(text)
-        if len(value := dict(pairs)) < len(pairs):
+        if len(value := dict(pairs := _pairs(text))) < len(pairs):
             raise ValueError("a class is named twice. Name each once")
     if value is None:
         return None
@@ -32,10 +31,15 @@ def _as_typed(value: object) -> object:
 
 
 def _pairs(text: str) -> list[tuple[str, str]]:
-    pairs = [re.fullmatch(r"\s*(.+?)\s*[:=]\s*([^:=]+)", part) for part in text.split(",")]
+    if text.startswith("{"):
+        try:
+            return json.loads(text, object_pairs_hook=list)
+        except (ValueError, RecursionError):
+            raise ValueError(_EXAMPLE) from None
+    pairs = [re.fullmatch(r"(.+)[:=]([^:=]+)", part) for part in text.split(",")]
     if not all(pairs):
         raise ValueError(_EXAMPLE)
-    return [(pair[1], pair[2]) for pair in pairs if pair]
+    return [(pair[1].strip(), pair[2]) for pair in pairs if pair]
 
 
 def _share(share: object) -> float:

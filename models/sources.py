@@ -29,8 +29,10 @@ class Sources:
 
     def unproject(self, x: Array, mean_feature: Array) -> Array:
         """Features [N, D] that have about these projections, at the length of the sources' own."""
-        roots = x @ np.linalg.pinv(self.projection) + self.centre
-        return np.sign(roots) * np.square(roots) * np.abs(mean_feature).sum() / np.square(self.centre).sum()
+        roots = unit(np.vstack([self.means, x]) @ np.linalg.pinv(self.projection) + self.centre)
+        of_classes, z = np.split(np.sign(roots) * np.square(roots), [len(self.means)])
+        centre = self.mix @ of_classes
+        return z * (mean_feature @ centre) / (centre @ centre)
 
     def size(self, shifts: Array) -> Array:
         """The squared Mahalanobis length of each of the shifts [N, P]."""

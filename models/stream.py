@@ -42,6 +42,7 @@ class Stream:
         self._outcomes = Outcomes(none, none, none, none)
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
+        self._waited = 0  # images since the last update, of which only the fresh ones are pending
         self._last_frame = np.zeros(0, np.float32)
         self._screens = True  # false only while it stays as release 0.1.0 pinned it
         self._recent = Recent()
@@ -104,11 +105,11 @@ class Stream:
     def _until_update(self) -> int:
         if not (learner := self._learner):
             return _AT_ONCE
-        return max(1, learner.period - len(self._pending or ()))
+        return max(1, learner.period - self._waited)
 
     def _screen(self, z: Array, x: Array) -> tuple[Array, Array]:
-        """Which frames are blank, and which may be learnt from. To the method, the others never came."""
-        if not self._screens:
+        """Which frames are blank, and which may be learnt from."""
+        if not self._screens or self.settings.unguarded:
             return np.zeros(len(x), bool), np.ones(len(x), bool)
         blank = self.bundle.blanks(z, x)
         if not self._learner:
@@ -158,10 +159,12 @@ class Stream:
         own, head_labels = verdict.probabilities, verdict.head_probabilities.argmax(2)
         new = Answered(inputs, question.frozen.probabilities, own.argmax(1), verdict.entropies, head_labels)
         self._pending = Answered.join(self._pending, new.take(question.fresh))
-        if len(self._pending) >= learner.period:
-            learner.learn(self._pending)
-            self._pending = None
-            self._updates += 1
+        self._waited += len(new)
+        if self._waited >= learner.period:
+            if len(self._pending):
+                learner.learn(self._pending)
+                self._updates += 1
+            self._pending, self._waited = None, 0
 
     def counts(self) -> dict[str, int]:
         """Those of the vitals that cost nothing."""
@@ -190,6 +193,7 @@ class Stream:
         return {
             "format": np.array(STATE_FORMAT),
             "screens": np.array(self._screens),
+            "waited": np.array(0 if self.settings.private_encoder else self._waited),
             "last_frame": self._last_frame,
             "counts": np.array([self._images, self._fresh_from, self._updates, self._fallen_back]),
             "scores": self._scores,
@@ -210,6 +214,7 @@ class Stream:
         self._deferred = Lessons(**unnest("deferred", state))
         self._outcomes = Outcomes(**unnest("outcomes", state))
         self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
+        self._waited = int(state["waited"])
         self._recent = Recent(unnest("recent", state))
         if self._method:
             self._method.restore(unnest("method", state))

@@ -34,5 +34,9 @@ class StreamSettings(RuleChange):
     """Retraining: guard against drift. Off, it is the DRM paper's rule."""
 
     @property
+    def unguarded(self) -> bool:
+        return self.method.startswith("retrain") and not self.guards
+
+    @property
     def private_encoder(self) -> bool:
         return self.method == "retrain-all"

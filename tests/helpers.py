@@ -69,7 +69,9 @@ def bundle_of(z, data):
     held_back = drawn(data, np.arange(len(data)), seed=0)
     train, validation = data.take(~held_back), data.take(held_back)
     heads = fit_heads(z[~held_back], train, Balance.of(train, domain_heads=True))
-    return assemble(new_encoder(), b"", heads, z[~held_back], train, z[held_back], validation, TrainingSettings())
+    bundle = assemble(new_encoder(), b"", heads, z[~held_back], train, z[held_back], validation, TrainingSettings())
+    bundle.tensors["blanks"] = np.zeros((1, z.shape[1]), np.float16)
+    return bundle
 
 
 def teach(stream, answers, labels, features):

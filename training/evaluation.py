@@ -120,14 +120,14 @@ def replay(
         answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
     else:
         answers = stream.predict(z)
-    return answers.probabilities, whole_estimate(bundle, z, answers)
+    return answers.probabilities, Estimate.of(bundle, *whole_signs(bundle, z, answers))
 
 
-def whole_estimate(bundle: Bundle, z: Array, answers: Answers) -> Estimate:
-    """A stream's estimate, made over all its images where a server's is over the recent ones."""
+def whole_signs(bundle: Bundle, z: Array, answers: Answers) -> tuple[float, float, int]:
+    """What an estimate needs, over all of a stream's images where a server takes the recent ones."""
     sources, frozen = bundle.sources, bundle.judge(z).probabilities
     shift = sources.shift_score(sources.project(z).sum(0), frozen.sum(0), len(z))
-    return Estimate.of(bundle, float(answers.vouched.mean()), shift, len(z))
+    return float(answers.vouched.mean()), shift, len(z)
 
 
 def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:

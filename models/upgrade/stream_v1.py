@@ -43,7 +43,7 @@ class StreamV1(Stream):
         tensors = self.state() | state  # what format 1 lacks is as in a new stream
         if "recent.estimates" in tensors:
             tensors["recent.vouched"] = np.asarray(tensors.pop("recent.estimates").min())
-        super().restore(tensors)
+        super().restore(tensors | {"waited": np.array(len(state.get("pending.labels", ())))})
 
     def upgraded(self) -> Stream:
         """The same window and labels. If it is pinned, it goes on answering blank frames as it did."""

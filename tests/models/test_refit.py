@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.distance import mahalanobis
-from scipy.stats import multivariate_normal
 
-from acclimate.models.arrays import softmax
-from acclimate.models.methods.discriminant import gaussian_rule
+from acclimate.models.arrays import softmax, unit
+from acclimate.models.methods.candidates import Candidates
+from acclimate.models.methods.discriminant import class_covariance, class_means
 from acclimate.models.methods.runs import follow_runs, pull_of
 from acclimate.models.methods.strangeness import Strangeness
 from acclimate.models.sources import Sources
@@ -19,8 +19,8 @@ COVARIANCE = np.array([[1, 0.3, 0], [0.3, 1.5, 0], [0, 0, 0.5]])
 SOURCES = Sources(None, None, MEANS, MEANS[None], COVARIANCE, np.array([0.5, 0.5]), None, None)
 
 
-def gain(bundle, z, labels):
-    answers = Stream(bundle, StreamSettings()).predict(z)
+def gain(bundle, z, labels, **settings):
+    answers = Stream(bundle, StreamSettings(**settings)).predict(z)
     return (answers.adapted_labels == labels).mean() - (answers.frozen_labels == labels).mean()
 
 
@@ -48,13 +48,37 @@ def test_the_shift_score_tells_a_new_domain_from_a_new_class_mix(bundle, feature
     assert max(shift(z), shift(z[labels == 0])) < 1 < 3 < shift(features)
 
 
-@pytest.mark.parametrize("kind", ["identical", "blank", "noise"])
-def test_one_window_later_it_has_recovered_from_senseless_images(bundle, features, senseless, kind):
-    window = np.tile(features, (3, 1))[:1056]
-    fresh, abused = Stream(bundle, StreamSettings()), Stream(bundle, StreamSettings())
-    fresh.predict(np.concatenate([features[:8], window]))  # 1,000 images leave 8 over
-    abused.predict(np.concatenate([senseless[kind], window]))
-    np.testing.assert_allclose(abused.predict(features).probabilities, fresh.predict(features).probabilities, atol=1e-3)
+def test_answers_that_a_shift_has_collapsed_are_corrected(gaussians):
+    bundle, features, truths = gaussians
+    toward_first = bundle.heads.weight[-1, 0] - bundle.heads.weight[-1].mean(0)
+    z = features + 6 * unit(toward_first) + np.resize(np.float32([1, -1]), 48)
+    assert (bundle.judge(z).probabilities.argmax(1) == 0).mean() > 0.9
+    assert gain(bundle, z, truths) > 0.3
+
+
+@pytest.mark.parametrize("only", range(4))
+def test_a_site_with_one_class_is_not_taken_for_a_collapse(gaussians, only):
+    bundle, features, truths = gaussians
+    assert gain(bundle, features[truths == only], truths[truths == only]) > -0.02
+
+
+def test_an_expected_mix_helps_where_the_sources_mix_would_mislead(gaussians):
+    bundle, features, truths = gaussians
+    rows = np.flatnonzero((truths == 1) | (np.arange(1000) % 5 == 0))
+    z, labels = features[rows], truths[rows]
+    assert gain(bundle, z, labels, expected_mix={"b": 0.6}) > gain(bundle, z, labels) + 0.02
+
+
+def test_an_expected_mix_is_set_aside_while_classes_come_one_by_one(gaussians):
+    bundle, features, truths = gaussians
+    rows = np.argsort(truths, kind="stable")
+    assert gain(bundle, features[rows], truths[rows], expected_mix="even") > 0
+
+
+def test_a_window_can_be_carried_to_a_bundle_with_the_same_encoder(bundle, features):
+    rebuilt = bundle.sources.unproject(bundle.sources.project(features), bundle.heads.centres[-1])
+    answers = [bundle.judge(z).probabilities.argmax(1) for z in (features, rebuilt)]
+    assert np.equal(*answers).mean() > 0.95
 
 
 def test_after_a_move_to_another_site_the_old_one_s_images_are_left_out(gaussians):
@@ -65,18 +89,38 @@ def test_after_a_move_to_another_site_the_old_one_s_images_are_left_out(gaussian
     np.testing.assert_allclose(*(one.predict(here[:128]).probabilities[32:] for one in (moved, fresh)), atol=1e-4)
 
 
-def test_the_rule_is_that_of_gaussians_drawn_toward_the_sources():
+def test_the_gaussians_are_drawn_toward_the_sources():
     random = np.random.default_rng(0)
     x, q = random.normal(1, 2, (50, 3)), random.dirichlet([1, 1], 50)
-    shift = sum(x[i] - q[i] @ MEANS for i in range(50)) / (50 + 16)
+    shift = sum(x[i] - q[i] @ MEANS for i in range(50)) / 50
     means = [(q[:, c] @ x + 20 * (MEANS[c] + shift)) / (q[:, c].sum() + 20) for c in range(2)]
     scatter = sum(q[i, c] * np.outer(x[i] - means[c], x[i] - means[c]) for i in range(50) for c in range(2))
+
+    found = class_means(SOURCES, q.sum(0), q.T @ x)
+
+    np.testing.assert_allclose(found, means)
     covariance = 0.7 * (scatter + 500 * COVARIANCE) / 550 + 0.3 * np.eye(3)
-    densities = np.stack([multivariate_normal(mean, covariance).pdf(x) for mean in means], axis=1)
+    np.testing.assert_allclose(class_covariance(SOURCES, found, q.sum(0), q.T @ x, x.T @ x), covariance)
 
-    weight, bias = gaussian_rule(SOURCES, q.sum(0), q.T @ x, x.T @ x)
 
-    np.testing.assert_allclose(softmax(x @ weight + bias), densities / densities.sum(1, keepdims=True))
+@pytest.mark.parametrize("classes", [3, 40, 300])
+def test_arithmetic_on_the_likeliest_classes_is_the_dense_one_with_the_rest_ruled_out(classes):
+    random = np.random.default_rng(0)
+    logits, x, weight = (random.normal(size=shape) for shape in ((20, classes), (20, 5), (5, classes)))
+    kept = logits >= np.sort(logits)[:, -10:][:, :1]
+    dense = softmax(np.where(kept, logits + x @ weight, -np.inf))
+    candidates = Candidates(logits)
+    q = softmax(candidates.logits + candidates.dot(x, weight))
+    np.testing.assert_allclose(candidates.counts(q), dense.sum(0))
+    np.testing.assert_allclose(candidates.totals(q, x), dense.T @ x, atol=1e-12)
+
+
+def test_firm_matching_gives_the_answers_the_shares_asked_for():
+    logits, shares = np.random.default_rng(0).normal(size=(1000, 3)), np.array([0.7, 0.2, 0.1])
+    candidates = Candidates(logits)
+    np.testing.assert_allclose(
+        softmax(logits + candidates.matched(candidates.logits, shares, 1)).mean(0), shares, atol=0.003
+    )
 
 
 def test_the_shift_score_is_a_mahalanobis_distance_less_chance():
@@ -91,9 +135,9 @@ def test_source_images_are_told_from_the_new_site_s_in_a_mixed_window():
     random = np.random.default_rng(0)
     frozen, new = np.eye(2)[random.integers(2, size=600)], np.arange(600) < 400
     x = frozen @ MEANS + random.multivariate_normal([0, 0, 0], COVARIANCE, 600) + np.outer(new, [0, 0, 9])
-    assert ((Strangeness(SOURCES, x, frozen)(x, frozen) > 0.5) == new).mean() > 0.99
+    assert ((Strangeness.of(SOURCES, x, frozen)(x, frozen) > 0.5) == new).mean() > 0.99
     known = replace(SOURCES, domain_means=np.stack([MEANS, MEANS + np.array([0, 0, 9])]))
-    assert Strangeness(known, x, frozen)(x, frozen).mean() < 0.2
+    assert Strangeness.of(known, x, frozen)(x, frozen).mean() < 0.2
 
 
 def test_runs_break_near_ties_only_and_shuffled_streams_have_none():

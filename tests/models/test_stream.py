@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 
 from acclimate.models.answers import Answers
 from acclimate.models.arrays import serialise
+from acclimate.models.methods.classifier import Classifier
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
 from tests.helpers import teach
 
 LEARNERS = {
     "refit": StreamSettings(),
+    "refit with a mix": StreamSettings(expected_mix="even"),
     "refit over the stream": StreamSettings(scope="stream", selection="pem", gamma=5),
     "retrain-heads": StreamSettings(method="retrain-heads", rate=0.01),
     "the paper's rule": StreamSettings(method="retrain-heads", rate=0.01, guards=False, pseudo_labels="per-head"),
@@ -25,7 +27,7 @@ def test_answers_do_not_depend_on_how_the_stream_is_cut(bundle, features, settin
     whole = Stream(bundle, settings).predict(features[:200])
     stream = Stream(bundle, settings)
     parts = Answers.join(*[stream.predict(part) for part in np.split(features[:200], sorted(cuts))])
-    np.testing.assert_allclose(parts.probabilities, whole.probabilities, atol=1e-6)
+    np.testing.assert_array_equal(parts.probabilities, whole.probabilities)
 
 
 @each_learner
@@ -94,6 +96,18 @@ def test_a_pinned_stream_gives_an_image_the_same_answer_for_good(bundle, feature
     assert not teach(stream, earlier.take(slice(3)), np.sort(truths)[:3], features[:3]).any()
     np.testing.assert_array_equal(stream.predict(features[::-1]).probabilities[::-1], first.probabilities)
     assert first.adapted.all()
+
+
+def test_a_pinned_stream_stores_its_classifier_and_needs_no_fit_to_go_on(bundle, features, truths, monkeypatch):
+    stream, pinned = Stream(bundle, StreamSettings()), StreamSettings(mode="pinned")
+    teach(stream, stream.predict(features).take(slice(20)), truths[:20], features[:20])
+    stream.configure(pinned)
+    stored, expected = serialise(stream.state()), stream.predict(features).probabilities
+    monkeypatch.delattr(Classifier, "of")
+    restored = Stream(bundle, pinned)
+    restored.restore(safetensors.numpy.load(stored))
+    restored.configure(StreamSettings(mode="pinned", expected_mix={"one": 0.9}))
+    np.testing.assert_array_equal(restored.predict(features).probabilities, expected)
 
 
 def test_with_the_scope_stream_heads_are_scored_on_the_last_512_images(bundle, features):

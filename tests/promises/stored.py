@@ -15,6 +15,7 @@ import acclimate
 from acclimate.cli.launch import running_server
 
 CLASSES = ("across", "down", "checked")
+NEXT = 1000  # the first of the images that follow what was stored
 STREAMS = {
     "refit": {},
     "heads": {"method": "retrain-heads", "batch": 8, "rate": 0.003},
@@ -47,7 +48,7 @@ def observed(client):
     past = [p.model_dump(mode="json", include={"id", "ref", "label", "true_label"}) for p in client.predictions()]
     fields = {"method", "mode", "batch", "images", "updates", "labels", "accuracy"}
     reports = {name: client.stream(name).describe().model_dump(include=fields) for name in STREAMS}
-    answers = {name: client.stream(name).predict(at_the_new_site(6, 1000)) for name in STREAMS}
+    answers = {name: client.stream(name).predict(at_the_new_site(6, NEXT)) for name in STREAMS}
     chances = {name: [[a.probabilities[c] for c in CLASSES] for a in own] for name, own in answers.items()}
     return {"past": past, "reports": reports, "next": chances}
 

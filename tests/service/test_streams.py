@@ -15,7 +15,7 @@ from acclimate.models.prediction import Detail
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
 from acclimate.service.uploads import Ask, Upload
-from tests.helpers import assert_same_answers, engine_for, metric
+from tests.helpers import assert_same_answers, engine_for, metric, table
 
 
 def test_one_stream_s_learning_leaves_another_s_answers_unchanged(client, model, shifted, name):
@@ -144,3 +144,16 @@ def test_a_busy_stream_s_counts_are_exact_and_its_signs_close_behind(client, htt
         assert (report.images, report.updates) == (i + 1, (i + 1) // 32)
         lags.append(np.abs(np.array(entropies[::-1]) - report.entropy).argmin())
     assert 0 < max(lags) <= 15
+
+
+def test_an_expected_mix_is_kept_used_and_checked_before_a_stream_is_made(client, model, shifted, name):
+    stream, mix = client.stream(name), {"one": 0.4}
+    with pytest.raises(AcclimateError, match="Did you mean 'one'"):
+        stream.configure(expected_mix={"onne": 0.4})
+    with pytest.raises(AcclimateError, match="no stream"):
+        stream.describe()
+    assert stream.configure(expected_mix={"one": "40%"}).expected_mix == mix
+    answers = stream.predict(shifted[:96])
+    assert_same_answers(answers, model.stream(expected_mix=mix).predict(shifted[:96]))
+    assert np.abs(table(answers) - table(model.stream().predict(shifted[:96]))).max() > 0.01
+    assert stream.configure(expected_mix=None).expected_mix is None

@@ -6,10 +6,11 @@ from itertools import groupby
 import numpy as np
 import pytest
 import torch
+from sklearn.neighbors import kneighbors_graph
 
 from acclimate.models.arrays import entropy, softmax, unit
 from acclimate.models.files import images_under
-from acclimate.training.baselines import t3a, tent
+from acclimate.training.baselines import laplacian_adjusted, t3a, tent
 from acclimate.training.evaluation import METHODS, Result, evaluate
 from acclimate.training.listing import list_images
 from acclimate.training.report import results_table
@@ -86,6 +87,20 @@ def test_every_method_is_measured_against_the_frozen_model(bundle, digits):
         assert result.gain == pytest.approx(result.accuracy - bundle.manifest.holdout["turned"].accuracy)
         assert np.mean(list(result.recall.values())) == pytest.approx(result.balanced_accuracy)
         assert result.accuracy > 0.5
+        if result.method in ("frozen", "refit"):
+            low, high = result.estimated_accuracy_range
+            assert low < result.estimated_accuracy < high
+
+
+def test_lame_s_answers_are_the_fixed_point_of_its_paper():
+    random = np.random.default_rng(0)
+    z, p = random.normal(size=(30, 4)), random.dirichlet([0.2] * 3, 30)
+    affinity = kneighbors_graph(z, 5, metric="cosine").toarray()
+    q = laplacian_adjusted(p, z)
+    pulled = p * np.exp(affinity @ q)
+    np.testing.assert_allclose(q, pulled / pulled.sum(1, keepdims=True), atol=1e-4)
+    assert (q.argmax(1) != p.argmax(1)).any()
+    np.testing.assert_allclose(laplacian_adjusted(p[:1], z[:1]), p[:1])
 
 
 def test_the_table_ends_with_the_mean_in_which_each_domain_counts_alike():

@@ -1,0 +1,135 @@
+"""The field sets' figures when each set is left out of choosing the constants.
+
+python -m benchmarks.left_out WORK [--orders N]
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from types import ModuleType
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from acclimate.models import estimate
+from acclimate.models.bundle import Bundle
+from acclimate.models.methods import diagnosis, discriminant
+from acclimate.models.stream import Stream
+from acclimate.models.stream_settings import StreamSettings
+from acclimate.training.evaluation import whole_signs
+
+from .adaptation import estimate_figures, streams, summary
+from .cases import FIELD, Case, cases
+from .replays import Measured, Replay, orders
+from .tables import print_table
+
+Constants = dict[tuple[ModuleType, str], float]
+SCENARIOS = ["shuffled", "long-tail", "rare"]  # what is gained, and where it is risked
+# The defaults, then each constant that trades gain for safety at a bolder and a more careful value.
+CANDIDATES: list[Constants] = [{}] + [
+    {constant: value}
+    for constant, values in {
+        (discriminant, "BLIND_CORRECTION"): (0.9, 0.3),
+        (discriminant, "FROZEN_PRIOR"): (50, 500),
+        (diagnosis, "MISFIT"): (24, 2.5),
+    }.items()
+    for value in values
+]
+HALF_MEANINGS, DOUBTS = (0.35, 0.7, 1.4, 2.8, 5.6), np.arange(0.2, 0.8, 0.02)
+HARM_WEIGHT = 5  # a point that a stream loses counts as much as this many gained
+COVERAGE = 0.95  # sought on the other sets, so that 90% may hold on a new one
+
+
+@contextmanager
+def changed(constants: Constants) -> Iterator[None]:
+    defaults = {constant: getattr(*constant) for constant in constants}
+    for constant, value in constants.items():
+        setattr(*constant, value)
+    yield
+    for constant, value in defaults.items():
+        setattr(*constant, value)
+
+
+def merit(results: Sequence[Measured]) -> float:
+    return fmean(one.gain if one.gain > 0 else HARM_WEIGHT * one.gain for one in results)
+
+
+def gains(found: dict[str, list[Case]], count: int) -> None:
+    trials = []
+    for constants in CANDIDATES:
+        with changed(constants):
+            trials.append({family: streams(own, "refit", SCENARIOS, count, False) for family, own in found.items()})
+    unseen: dict[str, list[Measured]] = {family: [] for family in found}
+    for name in dict.fromkeys(case.data_set for own in found.values() for case in own):
+        best = np.argmax([merit([r for own in trial.values() for r in own if r.data_set != name]) for trial in trials])
+        print(f"Without {name}:", {constant[1]: value for constant, value in CANDIDATES[best].items()} or "defaults")
+        for family, own in trials[best].items():
+            unseen[family] += [one for one in own if one.data_set == name]
+    columns = {
+        f"{family}, {how}": summary(own[family])
+        for family in found
+        for how, own in (("defaults", trials[0]), ("left out", unseen))
+    }
+    first = next(iter(columns.values()))
+    names = [name for name in first if "range" not in name and "estimate" not in name]
+    print_table("Gains", ["", *columns], ([name, *(column[name] for column in columns.values())] for name in names))
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """A stream that has been answered, and whose estimate can be made again under other constants."""
+
+    family: str
+    data_set: str
+    bundle: Bundle
+    signs: tuple[float, float, int]
+    replay: Replay
+
+    def under(self, half_meaning: float, doubt: float = DOUBTS[0]) -> Replay:
+        with changed({(estimate, "HALF_MEANING"): half_meaning, (estimate, "GREATEST_DOUBT"): doubt}):
+            return replace(self.replay, estimate=estimate.Estimate.of(self.bundle, *self.signs))
+
+
+def shuffled(found: dict[str, list[Case]], count: int) -> Iterator[Shuffled]:
+    for family, case in ((family, case) for family, own in found.items() for case in own):
+        for rows in orders(case, *case.targets, "shuffled", count):
+            z, labels = case.z[rows], case.labels[rows]
+            answers = Stream(case.bundle, StreamSettings()).predict(z)
+            replay = Replay(labels, answers.adapted_labels == labels, answers.frozen_labels == labels, None)
+            yield Shuffled(family, case.data_set, case.bundle, whole_signs(case.bundle, z, answers), replay)
+
+
+def best_estimate(seen: Sequence[Shuffled]) -> tuple[float, float]:
+    """The constant of the least error, and then the narrowest range that holds often enough."""
+    half_meaning = min(HALF_MEANINGS, key=lambda value: fmean(one.under(value).estimate_error for one in seen))
+    holding = (d for d in DOUBTS if fmean(one.under(half_meaning, d).range_holds for one in seen) >= COVERAGE)
+    return half_meaning, float(next(holding, DOUBTS[-1]))
+
+
+def estimates(answered: Sequence[Shuffled]) -> None:
+    unseen: dict[str, list[Replay]] = {one.family: [] for one in answered}
+    for name in dict.fromkeys(one.data_set for one in answered):
+        half_meaning, doubt = best_estimate([one for one in answered if one.data_set != name])
+        print(f"Without {name}: HALF_MEANING {half_meaning}, GREATEST_DOUBT {doubt:.2f}")
+        for one in answered:
+            unseen[one.family] += [one.under(half_meaning, doubt)] * (one.data_set == name)
+    figures = {family: estimate_figures(own) for family, own in unseen.items()}
+    print_table("The estimate", ["", *figures[FIELD[0]]], ([family, *own.values()] for family, own in figures.items()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--orders", type=int, default=3)
+    arguments = parser.parse_args()
+    threadpool_limits(1, "blas")
+    found = {family: list(cases(arguments.work, family)) for family in FIELD}
+    estimates(list(shuffled(found, arguments.orders)))
+    gains(found, arguments.orders)
+
+
+if __name__ == "__main__":
+    main()
