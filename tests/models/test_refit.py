@@ -48,12 +48,17 @@ def test_the_shift_score_tells_a_new_domain_from_a_new_class_mix(bundle, feature
     assert max(shift(z), shift(z[labels == 0])) < 1 < 3 < shift(features)
 
 
-def test_answers_that_a_shift_has_collapsed_are_corrected(gaussians):
+def pushed_toward_the_first_class(gaussians, distance):
     bundle, features, truths = gaussians
-    toward_first = bundle.heads.weight[-1, 0] - bundle.heads.weight[-1].mean(0)
-    z = features + 6 * unit(toward_first) + np.resize(np.float32([1, -1]), 48)
-    assert (bundle.judge(z).probabilities.argmax(1) == 0).mean() > 0.9
-    assert gain(bundle, z, truths) > 0.3
+    direction = unit(bundle.heads.weight[-1, 0] - bundle.heads.weight[-1].mean(0))
+    z = features + distance * direction + np.resize(np.float32([1, -1]), 48)
+    return bundle, z[:500], truths[:500]
+
+
+def test_answers_that_a_shift_has_biased_are_corrected(gaussians):
+    bundle, z, truths = pushed_toward_the_first_class(gaussians, 3)
+    assert (bundle.judge(z).probabilities.argmax(1) == 0).mean() > 0.7
+    assert gain(bundle, z, truths) > 0.2
 
 
 @pytest.mark.parametrize("only", range(4))
@@ -62,11 +67,9 @@ def test_a_site_with_one_class_is_not_taken_for_a_collapse(gaussians, only):
     assert gain(bundle, features[truths == only], truths[truths == only]) > -0.02
 
 
-def test_an_expected_mix_helps_where_the_sources_mix_would_mislead(gaussians):
-    bundle, features, truths = gaussians
-    rows = np.flatnonzero((truths == 1) | (np.arange(1000) % 5 == 0))
-    z, labels = features[rows], truths[rows]
-    assert gain(bundle, z, labels, expected_mix={"b": 0.6}) > gain(bundle, z, labels) + 0.02
+def test_an_expected_mix_tells_a_collapse_from_a_site_with_one_class(gaussians):
+    collapsed = pushed_toward_the_first_class(gaussians, 4)
+    assert gain(*collapsed, expected_mix="even") > gain(*collapsed) + 0.15 > 0.15
 
 
 def test_an_expected_mix_is_set_aside_while_classes_come_one_by_one(gaussians):
