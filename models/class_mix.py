@@ -21,13 +21,18 @@ def _as_typed(value: object) -> object:
     if isinstance(value, str):
         if (text := value.strip()).lower() in _NAMED:
             return text.lower()
+        if text.lower() == "null":
+            return None
         if len(value := dict(pairs := _pairs(text))) < len(pairs):
             raise ValueError("a class is named twice. Name each once")
     if value is None:
         return None
     if not isinstance(value, dict) or not value:
         raise ValueError(_EXAMPLE)
-    return {str(name): _share(share) for name, share in value.items()}
+    shares = {str(name): _share(share) for name, share in value.items()}
+    if any("%" in str(share) for share in value.values()) and sum(shares.values()) > 1.05:
+        raise ValueError("the shares add up to over 100%. Give all as percentages, or all as counts")
+    return shares
 
 
 def _pairs(text: str) -> list[tuple[str, str]]:
@@ -65,7 +70,7 @@ def check_expected_mix(expected: ExpectedMix, classes: list[str]) -> None:
     if len(expected) < len(classes) and total > 1.01:
         raise AcclimateError(
             f"expected_mix names only some classes, and their shares add up to {total:g}. "
-            "Give shares of 1, such as 0.05 or 5%, or name every class."
+            "Give shares between 0 and 1, such as 0.05 or 5%, or name every class."
         )
     if len(expected) == len(classes) and not total:
         raise AcclimateError("expected_mix gives every class a share of 0. Give at least one a share.")

@@ -11,7 +11,7 @@ from .images import Preprocessing
 from .runtime import BATCH, rounded
 from .sources import Sources, evened
 
-# Squared distances. Blank frames lie at under 0.4 of the way from a made-up one to a class, and pictures at over 1.
+# Squared distances. On the field sets, blank frames' ratio is under 0.5, and nearly all pictures' is over 1.
 BLANK_RATIO = 0.5
 BLANK_COSINE = 0.82  # with a made-up frame, so that a picture is not blank only for being far from every class
 # As a share of that between two images of a class. One picture under fresh sensor noise stays within it.
@@ -50,12 +50,13 @@ def blank_features(preprocessing: Preprocessing, encode: Callable[[Array], Array
 def _featureless(height: int, width: int) -> Iterator[Array]:
     random, black = np.random.default_rng(0), np.zeros((height, width, 3), np.float32)
     for colour in product((0, 255), repeat=3):
-        yield black + np.float32(colour)
+        yield black + np.array(colour, np.float32)
     for level in _LEVELS[1:-1]:
         yield black + level
     for level, noise, (grain, channels) in product(_LEVELS, _NOISES, _GRAINS):
         planes = random.normal(level, noise, (channels, -(-height // grain), -(-width // grain))).astype(np.float32)
-        yield black + np.dstack([Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes])
+        grown = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes]
+        yield black + np.dstack([np.asarray(plane) for plane in grown])
 
 
 def same_frame_distance(components: int) -> float:

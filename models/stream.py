@@ -72,7 +72,8 @@ class Stream:
             rows = slice(start, start := start + self._until_update())
             z = features[rows].astype(np.float32)
             x, own_pixels = self.bundle.sources.project(z), None if pixels is None else pixels[rows]
-            blank, fresh = self._screen(z, x)
+            blank = self._blank(z, x)
+            fresh = self._fresh(x, blank)
             question = Question(z, x, own_pixels, chosen, self._frozen(z, chosen), fresh)
             verdict = self._method.predict(question) if self._method else question.frozen
             parts.append(answers := self._answer(question, verdict.except_for(blank, question.frozen), blank))
@@ -93,9 +94,11 @@ class Stream:
             corrections = new.take(np.isin(new.positions, self._lessons.positions))
             self._deferred = self._deferred.updated(corrections, MAX_LESSONS)
             return np.zeros_like(current)
-        self._lessons = self._lessons.updated(new, MAX_LESSONS)
+        z = features.astype(np.float32)
+        taught = current & ~self._blank(z, self.bundle.sources.project(z))
+        self._lessons = self._lessons.updated(new.take(taught[current]), MAX_LESSONS)
         learner.update(self.settings, self._lessons)
-        return current
+        return taught
 
     @property
     def _learner(self) -> Method | None:
@@ -107,15 +110,19 @@ class Stream:
             return _AT_ONCE
         return max(1, learner.period - self._waited)
 
-    def _screen(self, z: Array, x: Array) -> tuple[Array, Array]:
-        """Which frames are blank, and which may be learnt from."""
-        if not self._screens or self.settings.unguarded:
-            return np.zeros(len(x), bool), np.ones(len(x), bool)
-        blank = self.bundle.blanks(z, x)
-        if not self._learner:
-            return blank, ~blank
+    @property
+    def _screening(self) -> bool:
+        return self._screens and not self.settings.unguarded
+
+    def _blank(self, z: Array, x: Array) -> Array:
+        return self.bundle.blanks(z, x) if self._screening else np.zeros(len(z), bool)
+
+    def _fresh(self, x: Array, blank: Array) -> Array:
+        """Which frames may be learnt from."""
+        if not (self._screening and self._learner):
+            return ~blank
         fresh, self._last_frame = changed(x, blank, self._last_frame)
-        return blank, fresh
+        return fresh
 
     def _frozen(self, z: Array, rule: Rule) -> Verdict:
         alone = self.bundle.judge(z, rule)

@@ -29,9 +29,9 @@ LABEL_WEIGHT = 4  # unlabelled images
 LABELS_NEEDED = 30  # for the Gaussians to count as half proven
 BLIND_CORRECTION = 0.6  # the most of b that is removed while the window may hold one class
 # Powers of the mix: 1 would be Bayes' rule, which gives up a rare class to gain on the common one.
-MIX_WEIGHT, LEAN = 0.4, 0.25
-TOLD_FIRMNESS = 0.67  # how closely the answers' shares are held to an expected mix
-TOLD_BALANCE = 0.5  # how much of its pull toward the common classes is given back
+MIX_WEIGHT, ANSWER_MIX_WEIGHT = 0.4, 0.25
+EXPECTED_FIRMNESS = 0.67  # how closely the answers' shares are held to an expected mix
+EXPECTED_BALANCE = 0.5  # how much of its pull toward the common classes is given back
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,16 @@ def fit_discriminant(
     x, frozen = x[strange], frozen[strange]
     n, centre, gram, logits = len(x), x.mean(0), x.T @ x, centred_logits(frozen)
     site = Diagnosis.of(sources, opinions, mix, x, frozen, logits, gram / n - np.outer(centre, centre))
-    told = site.as_expected * site.shifted
-    removed = max(told, site.biased * (BLIND_CORRECTION + (1 - BLIND_CORRECTION) * site.spread))
+    expected = site.as_expected * site.shifted
+    removed = max(expected, site.biased * (BLIND_CORRECTION + (1 - BLIND_CORRECTION) * site.spread))
     # A mix of nearly one class says where the window lies, but holding the answers to it would lose the others.
-    held_to = told * min(1.0, other_classes(mix.shares) / classes_needed(sources, fewest=0))
+    held_to = expected * min(1.0, other_classes(mix.shares) / classes_needed(sources, fewest=0))
     anchored = len(taught) / (len(taught) + LABELS_NEEDED)
     trust = max(held_to, site.shifted * max(site.broad, anchored)) * n / (n + FROZEN_PRIOR)
 
     correction = removed * (mix.shares @ opinions.means - logits.mean(0))
     candidates = Candidates(logits + correction)
-    held = candidates.matched(candidates.logits, mix.shares, held_to * TOLD_FIRMNESS)
+    held = candidates.matched(candidates.logits, mix.shares, held_to * EXPECTED_FIRMNESS)
     correction, start = correction + held, candidates.logits + candidates.of(held)
     gram += LABEL_WEIGHT * taught_x.T @ taught_x
     scores, precision = start, None
@@ -79,11 +79,13 @@ def fit_discriminant(
         weight = trust * precision @ means.T
         bias = -(means.T * weight).sum(0) / 2 + trust * MIX_WEIGHT * log(counts + n * mix.shares)
         scores = (1 - trust) * start + candidates.dot(x, weight) + candidates.of(bias)
-        held = candidates.matched(scores, mix.shares, held_to * TOLD_FIRMNESS)
+        held = candidates.matched(scores, mix.shares, held_to * EXPECTED_FIRMNESS)
         bias, scores = bias + held, scores + candidates.of(held)
 
-    bias += (1 - trust) * correction + (site.shifted - told) * LEAN * log(counts / counts.sum() / sources.mix + 0.1)
-    bias -= held_to * TOLD_BALANCE * log(mix.shares / sources.mix + 0.01)
+    bias += (1 - trust) * correction + (site.shifted - expected) * ANSWER_MIX_WEIGHT * log(
+        counts / counts.sum() / sources.mix + 0.1
+    )
+    bias -= held_to * EXPECTED_BALANCE * log(mix.shares / sources.mix + 0.01)
     # Gaussians that were fitted to their own answers are too sure of them, so on average they may be no surer.
     temperature = max(1.0, _margin(scores) / _margin(start)) ** (1 - anchored)
     return Discriminant(

@@ -32,6 +32,7 @@ class Refit:
     def nbytes(self) -> int:
         # The classifier holds the lessons again in fp32, twice, and a weight for each class.
         window = self._window.nbytes if self._window else 0
+        window *= 3 if self._settings.mode == "pinned" else 1  # one that 0.1.0 pinned holds the window in fp32 too
         return window + 2 * self._lessons.nbytes + self._bundle.sources.means.nbytes
 
     def inputs(self, question: Question) -> Array:
@@ -50,7 +51,7 @@ class Refit:
         return replace(question.frozen, probabilities=probabilities)
 
     def learn(self, batch: Answered) -> None:
-        self._window = Window.join(self._window, Window.of(batch)).newest(len(batch))
+        self._window = Window.join(self._window, Window.of(batch)).without_copies(len(batch))
         self._classifier = None
 
     def update(self, settings: StreamSettings, lessons: Lessons) -> None:

@@ -32,7 +32,7 @@ class Window(Rows):
     def frozen(self, classes: int) -> Array:
         return filled(self.top_classes, self.top_chances, classes)
 
-    def newest(self, added: int) -> Self:
+    def without_copies(self, added: int) -> Self:
         """Each of the last `added` images replaces its earlier copies, so that a loop of frames cannot fill it."""
         x = self.projected.astype(np.float32)
         lengths, first = np.square(x).sum(1), len(x) - added

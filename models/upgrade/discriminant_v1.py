@@ -1,4 +1,7 @@
-"""The classifier of release 0.1.0's `refit`. Streams that were pinned then still answer with it. Never change it."""
+"""The classifier of release 0.1.0's `refit`. Streams that were pinned then still answer with it.
+
+Never change it. What it shares with today's fit must be copied here before that changes; tests/promises will tell.
+"""
 
 from dataclasses import dataclass
 

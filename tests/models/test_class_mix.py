@@ -38,6 +38,7 @@ def test_a_mix_is_read_as_it_is_typed(typed, shares):
         (dict.fromkeys(CLASSES, 0), "a share of 0"),
         *(({"dent": share}, "is not a share") for share in (-0.1, "nan", "inf", True, None, "1,5%")),
         *((typed, "Give even, sources") for typed in ("uniform", {}, [0.5, 0.5], "dent:0,01", "{dent: 1")),
+        ("dent:50%,good:30,rust:20", "over 100%"),
         ("dent:1%,dent:2%", "named twice"),
     ],
 )
@@ -46,5 +47,6 @@ def test_a_bad_mix_is_refused_with_the_fix(typed, message):
         mix_of(typed)
 
 
-def test_a_mix_that_names_another_bundle_s_classes_is_unknown():
+def test_null_or_a_mix_that_names_another_bundle_s_classes_is_unknown():
+    assert mix_of("null").certainty == 0
     assert ClassMix.of({"scratch": 0.1}, CLASSES, SOURCES).certainty == 0

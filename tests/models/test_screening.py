@@ -5,6 +5,7 @@ from acclimate.models.runtime import rounded
 from acclimate.models.screening import Blanks
 from acclimate.models.stream import Stream
 from acclimate.models.stream_settings import StreamSettings
+from tests.helpers import teach
 
 each_method = pytest.mark.parametrize(
     "settings", [StreamSettings(), StreamSettings(method="retrain-heads", rate=0.01)], ids=["refit", "retrain-heads"]
@@ -41,6 +42,14 @@ def test_a_stuck_camera_counts_as_one_image(bundle, features, truths, settings):
     confidence = stream.predict(stuck * jitter).probabilities.max(1)
     assert confidence[-500:].mean() == pytest.approx(confidence[:20].mean(), abs=0.01)
     np.testing.assert_array_equal(*(one.predict(in_runs[128:]).probabilities for one in (stream, undisturbed)))
+
+
+def test_labelled_blank_frames_are_counted_but_teach_nothing(bundle, features, truths, blank):
+    stream = Stream(bundle, StreamSettings())
+    assert teach(stream, stream.predict(features[:64]), truths[:64], features[:64]).all()
+    assert not teach(stream, stream.predict(blank["night"]), np.zeros(500, int), blank["night"]).any()
+    assert stream.state()["lessons.positions"].tolist() == list(range(64))
+    assert len(stream.state()["outcomes.positions"]) == 564
 
 
 def test_a_loop_of_frames_does_not_push_the_others_out(gaussians):
