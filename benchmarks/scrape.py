@@ -23,7 +23,7 @@ def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str,
     for name in map(str, range(streams)):
         signs = ("entropy", "shift", "disagreement", "estimated_accuracy", "recent_accuracy", "recent_frozen_accuracy")
         usual = {sign: random.uniform(0.8, 1) for sign in signs} | {"images": 1000, "variety": 5, "frozen_variety": 5}
-        parts = {"head_weights": weights, "head_entropies": weights}
+        parts = {"head_weights": weights, "head_entropies": weights, "estimated_accuracy_range": (0.7, 1)}
         vitals = Vitals(
             **usual | unusual.get(name, {}), **parts, predicted_classes=shares, frozen_predicted_classes=shares
         )
