@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .client import Client
     from .local import load, train
     from .models.errors import AcclimateError
-    from .models.prediction import Prediction
+    from .models.schemas.prediction import Prediction
 
 # ONNX Runtime would otherwise write an identifier to disk, and report its use to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -21,7 +21,7 @@ __all__ = ["AcclimateError", "Client", "Prediction", "load", "train"]
 _HOMES = {
     "AcclimateError": ".models.errors",
     "Client": ".client",
-    "Prediction": ".models.prediction",
+    "Prediction": ".models.schemas.prediction",
     "load": ".local",
     "train": ".local",
 }

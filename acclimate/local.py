@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .models.bundle import Bundle
-from .models.class_mix import check_expected_mix
-from .models.identity import LOCAL, UNNAMED, StreamKey
-from .models.images import Images, image_name, with_refs
-from .models.prediction import Detail, Prediction
-from .models.runtime import BATCH, Runtime, rounded
-from .models.stream import Stream
-from .models.stream_settings import StreamSettings
+from .models.classifier.bundle import Bundle
+from .models.encoders.runtime import BATCH, Runtime, rounded
+from .models.images.preprocessing import Images, image_name, with_refs
+from .models.schemas.identity import LOCAL, UNNAMED, StreamKey
+from .models.schemas.prediction import Detail, Prediction
+from .models.schemas.stream_settings import StreamSettings
+from .models.streams.class_mix import check_expected_mix
+from .models.streams.stream import Stream
 
 
 class LocalStream:

@@ -11,7 +11,7 @@ from statistics import fmean, median
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from acclimate.training.scenarios import SCENARIOS
+from acclimate.training.evaluation.scenarios import SCENARIOS
 
 from .cases import FAMILIES, USUAL, Case, cases
 from .replays import METHODS, ORDERS, Measured, Replay, measured

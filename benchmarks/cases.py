@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from acclimate.models.arrays import Array
-from acclimate.models.bundle import Bundle
-from acclimate.models.runtime import OnnxRuntime
-from acclimate.training.balance import Balance
-from acclimate.training.data import Dataset
-from acclimate.training.export import export_graph
-from acclimate.training.features import features_of, pixel_batches
-from acclimate.training.listing import list_images
-from acclimate.training.probe import choose_decay, fit_heads
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.runtime import OnnxRuntime
+from acclimate.training.data.dataset import Dataset
+from acclimate.training.data.features import features_of, pixel_batches
+from acclimate.training.data.listing import list_images
+from acclimate.training.data.split import divide
+from acclimate.training.export.graph import export_graph
+from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.probe import choose_decay, fit_heads
+from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.split import divide
-from acclimate.training.start import start
 from acclimate.training.train import assemble, train_bundle
 
 from .field.sets import SETS

@@ -20,7 +20,7 @@ import httpx
 
 from acclimate.cli.launch import running_server
 from acclimate.client import Client
-from acclimate.models.files import images_under
+from acclimate.models.images.files import images_under
 
 from .tables import print_table
 

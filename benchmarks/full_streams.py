@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from acclimate.models.arrays import Array, serialise
-from acclimate.models.bundle import Bundle
-from acclimate.models.identity import Reach
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.schemas.identity import Reach
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.stream import Stream
 from acclimate.service.store import streams
 from acclimate.service.store.database import open_database
 

@@ -24,11 +24,11 @@ from safetensors.torch import save_file
 import acclimate
 from acclimate.cli.launch import running_server
 from acclimate.models.arrays import Array
-from acclimate.models.bundle import Bundle
-from acclimate.models.cuda import CudaRuntime
-from acclimate.models.device_jpeg import DeviceDecoder
-from acclimate.models.files import images_under
-from acclimate.models.runtime import BATCH, Speedup, choose_device
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.cuda import CudaRuntime
+from acclimate.models.encoders.runtime import BATCH, Speedup, choose_device
+from acclimate.models.images.device_jpeg import DeviceDecoder
+from acclimate.models.images.files import images_under
 
 from .serving.load import Endpoint, Load, over_websockets
 from .tables import print_table

@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from acclimate.models.arrays import Array
-from acclimate.models.lessons import Outcomes
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.labels import Outcomes
+from acclimate.models.streams.stream import Stream
 
 from .cases import USUAL, Case, cases
 from .replays import orders

@@ -14,12 +14,12 @@ from types import ModuleType
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from acclimate.models import estimate
-from acclimate.models.bundle import Bundle
-from acclimate.models.methods import diagnosis, discriminant
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.evaluation import whole_signs
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams import estimate
+from acclimate.models.streams.methods import diagnosis, discriminant
+from acclimate.models.streams.stream import Stream
+from acclimate.training.evaluation.replay import whole_signs
 
 from .adaptation import estimate_figures, streams, summary
 from .cases import FIELD, Case, cases

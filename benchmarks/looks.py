@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from acclimate.models.arrays import Array
-from acclimate.training.mnist import read_mnist, rotated
+from acclimate.training.data.mnist import read_mnist, rotated
 
 Looks = dict[str, Callable[[Array], Array]]
 

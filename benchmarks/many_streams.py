@@ -13,10 +13,10 @@ import httpx
 import numpy as np
 
 from acclimate.cli.launch import running_server
-from acclimate.models.bundle import Bundle
-from acclimate.models.files import images_under
-from acclimate.models.methods.refit import WINDOW
-from acclimate.training.features import features_of
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.images.files import images_under
+from acclimate.models.streams.methods.refit import WINDOW
+from acclimate.training.data.features import features_of
 
 from .full_streams import store_streams
 from .soak import megabytes

@@ -6,8 +6,8 @@ python -m benchmarks.pixel_methods WORK SMALL_PACS_FOLDER
 import argparse
 from pathlib import Path
 
-from acclimate.training.evaluation import evaluate
-from acclimate.training.listing import list_images
+from acclimate.training.data.listing import list_images
+from acclimate.training.evaluation.replay import evaluate
 
 from .cases import cases
 from .tables import points, print_table

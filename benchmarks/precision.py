@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from acclimate.models.runtime import OnnxRuntime
-from acclimate.training.data import Dataset
-from acclimate.training.features import features_of
-from acclimate.training.int8 import try_int8
-from acclimate.training.listing import list_images
+from acclimate.models.encoders.runtime import OnnxRuntime
+from acclimate.training.data.dataset import Dataset
+from acclimate.training.data.features import features_of
+from acclimate.training.data.listing import list_images
+from acclimate.training.export.int8 import try_int8
 
 from .cases import Case, cases
 from .replays import orders, replayed

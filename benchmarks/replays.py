@@ -7,10 +7,10 @@ from statistics import fmean
 import numpy as np
 
 from acclimate.models.arrays import Array
-from acclimate.models.estimate import Estimate
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.evaluation import replay
-from acclimate.training.scenarios import ACROSS_DOMAINS, SCENARIOS
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.estimate import Estimate
+from acclimate.training.evaluation.replay import replay
+from acclimate.training.evaluation.scenarios import ACROSS_DOMAINS, SCENARIOS
 
 from .cases import Case
 

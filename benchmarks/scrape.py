@@ -8,10 +8,10 @@ import statistics
 import timeit
 from typing import Any
 
-from acclimate.models.identity import LOCAL, StreamKey
-from acclimate.models.recent import COMMONEST
-from acclimate.models.scorecard import Scorecard
-from acclimate.models.vitals import Vitals
+from acclimate.models.schemas.identity import LOCAL, StreamKey
+from acclimate.models.schemas.stats import Vitals
+from acclimate.models.streams.recent import COMMONEST
+from acclimate.models.streams.scorecard import Scorecard
 from acclimate.service.metrics.streams import Card, Cards
 
 

@@ -18,7 +18,7 @@ import httpx
 from websockets.sync.client import connect
 
 from acclimate.cli.launch import running_server
-from acclimate.models.files import images_under
+from acclimate.models.images.files import images_under
 
 from .tables import print_table
 

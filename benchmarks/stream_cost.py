@@ -13,13 +13,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from acclimate.models.arrays import Array, nest, serialise
-from acclimate.models.bundle import Bundle
-from acclimate.models.heads import Heads
-from acclimate.models.opinions import Opinions
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.data import Dataset
-from acclimate.training.sources import describe_sources
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.classifier.heads import Heads
+from acclimate.models.classifier.opinions import Opinions
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.stream import Stream
+from acclimate.training.data.dataset import Dataset
+from acclimate.training.fitting.sources import describe_sources
 
 from .cases import cases
 from .tables import print_table

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..client import Client
 from ..local import train
-from ..models.files import images_under
+from ..models.images.files import images_under
 from ..training.progress import percent, say, track
 from .digits import SOURCES, TARGET, domain_of, write_rotated_digits
 from .launch import running_server

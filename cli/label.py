@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..client import Client
 from ..models.errors import listed, unknown
-from ..models.files import portable
-from ..models.identity import line_of
-from ..models.reports import LabelStatus, StreamReport
+from ..models.images.files import portable
+from ..models.schemas.identity import line_of
+from ..models.schemas.reports import LabelStatus, StreamReport
 from ..training.progress import percent
 from .output import print_table
 from .sheets import UNRECORDED, read_labels

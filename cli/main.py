@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from ..models.errors import AcclimateError
-from ..models.options import Options
+from ..models.schemas.options import Options
 
 app = typer.Typer(
     help="Train an image classifier on a few sites, and serve it so that it adapts to new ones.",
@@ -147,12 +147,12 @@ def evaluate(
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
 ) -> None:
     """Replay labelled images through streams, to see what adapting would do."""
-    from ..models.bundle import Bundle
-    from ..models.stream_settings import StreamSettings
-    from ..training.evaluation import evaluate
-    from ..training.listing import list_images
-    from ..training.mnist import COLOUR_AGREEMENT
-    from ..training.report import check_report_path, results_table, write_report
+    from ..models.classifier.bundle import Bundle
+    from ..models.schemas.stream_settings import StreamSettings
+    from ..training.data.listing import list_images
+    from ..training.data.mnist import COLOUR_AGREEMENT
+    from ..training.evaluation.replay import evaluate
+    from ..training.evaluation.report import check_report_path, results_table, write_report
     from .output import print_table
 
     if report:
@@ -177,7 +177,7 @@ def evaluate(
 @app.command()
 def inspect(bundle: BundlePath, as_json: AsJson = False) -> None:
     """Check a bundle, and show what it holds."""
-    from ..models.bundle import Bundle
+    from ..models.classifier.bundle import Bundle
     from .output import print_manifest
 
     manifest = Bundle.read(bundle).manifest

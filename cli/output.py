@@ -10,7 +10,7 @@ from rich.table import Table
 from ..training.progress import SHOWN, percent, some
 
 if TYPE_CHECKING:
-    from ..models.bundle import Manifest
+    from ..models.classifier.bundle import Manifest
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -22,7 +22,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_manifest(manifest: "Manifest") -> None:
-    from ..models.bundle import GRAPHS
+    from ..models.classifier.bundle import GRAPHS
 
     size, rule = manifest.preprocessing, manifest.rule
     facts = {

@@ -9,10 +9,10 @@ from typing import Any
 from ..client import Client
 from ..client.transport import in_requests
 from ..models.errors import AcclimateError, listed
-from ..models.files import images_under, portable
-from ..models.identity import checked_name
-from ..models.images import image_name
-from ..models.prediction import Prediction
+from ..models.images.files import images_under, portable
+from ..models.images.preprocessing import image_name
+from ..models.schemas.identity import checked_name
+from ..models.schemas.prediction import Prediction
 from ..training.progress import say, some
 from .sheets import answer_sheet
 

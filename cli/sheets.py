@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..models.errors import AcclimateError
-from ..models.files import portable
-from ..models.identity import ID_LENGTH
-from ..models.prediction import Prediction
-from ..training.data import folded
-from ..training.tables import HEADINGS, read_table
+from ..models.images.files import portable
+from ..models.schemas.identity import ID_LENGTH
+from ..models.schemas.prediction import Prediction
+from ..training.data.dataset import folded
+from ..training.data.tables import HEADINGS, read_table
 
 UNRECORDED = "unrecorded"  # in place of an id: by its ref alone, a label could reach another image of that name
 WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id"]

@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 
 from ..client import Client
-from ..training.mnist import rotated
+from ..training.data.mnist import rotated
 from .digits import TARGET, upright_digits
 
 BATCH, PAUSE_SECONDS = 8, 0.2

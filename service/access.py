@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..models.errors import AcclimateError, unknown
-from ..models.identity import LOCAL, Reach, checked_name
-from ..models.options import Options, read_toml
+from ..models.schemas.identity import LOCAL, Reach, checked_name
+from ..models.schemas.options import Options, read_toml
 
 _KEY = re.compile(r"[!-~]{16,256}")
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ..models.bundle import Manifest
-from ..models.identity import Reach, StreamKey
-from ..models.prediction import Prediction
-from ..models.reports import Label, LabelStatus, PastPrediction, StreamReport
-from .budget import Lease
+from ..models.classifier.bundle import Manifest
+from ..models.schemas.identity import Reach, StreamKey
+from ..models.schemas.prediction import Prediction
+from ..models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
+from .engine.budget import Lease
+from .engine.uploads import Ask
 from .metrics.server import Metrics
-from .uploads import Ask
 
 
 class Service(Protocol):

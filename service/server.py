@@ -10,14 +10,14 @@ from contextlib import suppress
 
 import uvicorn
 
-from ..models.bundle import Bundle
+from ..models.classifier.bundle import Bundle
 from ..models.errors import AcclimateError
-from ..models.reports import MAX_FRAME
+from ..models.schemas.reports import MAX_FRAME
 from .access import Keys
 from .api.app import create_app
 from .api.sockets import DRAIN_SECONDS, Sockets
 from .cluster.connection import connected
-from .engine import Engine
+from .engine.engine import Engine
 from .logs import set_up_logs
 from .settings import ServerSettings
 

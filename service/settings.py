@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..models.options import Options
-from ..models.runtime import Precision, Speedup, cores
-from ..models.stream_settings import DEFAULT_METHOD, MethodName
+from ..models.encoders.runtime import Precision, Speedup, cores
+from ..models.schemas.options import Options
+from ..models.schemas.stream_settings import DEFAULT_METHOD, MethodName
 from .store.database import IN_MEMORY
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -13,10 +13,10 @@ from PIL import Image
 
 import acclimate
 from acclimate.cli.launch import running_server
-from acclimate.models.bundle import Bundle
-from acclimate.models.files import images_under
-from acclimate.models.runtime import rounded
-from acclimate.training.features import features_of
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.runtime import rounded
+from acclimate.models.images.files import images_under
+from acclimate.training.data.features import features_of
 from tests.postgres import running_postgres
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -9,15 +9,15 @@ import pytest
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from acclimate.models.bundle import Bundle
-from acclimate.models.lessons import Outcomes
-from acclimate.service.engine import Engine
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.streams.labels import Outcomes
+from acclimate.service.engine.engine import Engine
 from acclimate.service.settings import ServerSettings
-from acclimate.training.balance import Balance
-from acclimate.training.probe import fit_heads
+from acclimate.training.data.split import drawn
+from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.probe import fit_heads
+from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.split import drawn
-from acclimate.training.start import start
 from acclimate.training.train import assemble
 
 ROOT = Path(__file__).parent.parent

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ..models.errors import AcclimateError
-from ..models.images import Fraction, Interpolation, Resize, Side
-from ..models.options import Options, read_toml
-from .mnist import COLOUR_AGREEMENT
+from ..models.images.preprocessing import Fraction, Interpolation, Resize, Side
+from ..models.schemas.options import Options, read_toml
+from .data.mnist import COLOUR_AGREEMENT
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
 

@@ -4,34 +4,34 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..models.arrays import Array, nest
-from ..models.backbones import TransformersBackbone
-from ..models.bundle import Bundle, Figures, Manifest, check_destination
-from ..models.encoder import Encoder
+from ..models.classifier.bundle import Bundle, Figures, Manifest, check_destination
+from ..models.classifier.opinions import Opinions
+from ..models.classifier.screening import blank_features
+from ..models.classifier.selection import Rule
+from ..models.encoders.backbones import TransformersBackbone
+from ..models.encoders.encoder import Encoder
+from ..models.encoders.runtime import OnnxRuntime, TorchRuntime, choose_device
 from ..models.errors import AcclimateError
-from ..models.opinions import Opinions
-from ..models.runtime import OnnxRuntime, TorchRuntime, choose_device
-from ..models.screening import blank_features
-from ..models.selection import Rule
-from .balance import LEAST_IMAGES, Balance
-from .calibration import choose_rule, complete_heads
-from .checkpoints import Checkpoint, checkpoint_path
-from .data import Dataset
-from .export import export_graph
-from .features import features_of, pixel_batches
-from .int8 import try_int8
-from .kept_head import check_classes, warn_of_mistakes
-from .listing import is_built_in, list_images
-from .loop import fine_tune
-from .mnist import TARGET
-from .parallel import is_first, together
-from .probe import Linear, choose_decay, fit_heads
+from .data.dataset import Dataset
+from .data.features import features_of, pixel_batches
+from .data.listing import is_built_in, list_images
+from .data.mnist import TARGET
+from .data.split import Division, divide
+from .evaluation.scores import figures
+from .export.graph import export_graph
+from .export.int8 import try_int8
+from .export.quantise import suits_int8
+from .fitting.balance import LEAST_IMAGES, Balance
+from .fitting.calibration import choose_rule, complete_heads
+from .fitting.checkpoints import Checkpoint, checkpoint_path
+from .fitting.kept_head import check_classes, warn_of_mistakes
+from .fitting.loop import fine_tune
+from .fitting.parallel import is_first, together
+from .fitting.probe import Linear, choose_decay, fit_heads
+from .fitting.sources import describe_sources, mean_features
+from .fitting.start import start
 from .progress import say, some
-from .quantise import suits_int8
-from .scores import figures
 from .settings import TrainingSettings
-from .sources import describe_sources, mean_features
-from .split import Division, divide
-from .start import start
 
 
 def train_bundle(

@@ -9,10 +9,10 @@ from urllib.parse import quote
 import numpy as np
 
 from ..models.errors import AcclimateError
-from ..models.identity import checked_name
-from ..models.images import Images, ImageSource, as_many, default_ref, with_refs
-from ..models.prediction import Prediction
-from ..models.reports import LabelStatus, PastPrediction, StreamReport
+from ..models.images.preprocessing import Images, ImageSource, as_many, default_ref, with_refs
+from ..models.schemas.identity import checked_name
+from ..models.schemas.prediction import Prediction
+from ..models.schemas.reports import LabelStatus, PastPrediction, StreamReport
 from .pipeline import Pipeline
 from .transport import Transport, file_bytes, in_requests
 

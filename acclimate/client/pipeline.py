@@ -13,9 +13,9 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from ..models.errors import AcclimateError
-from ..models.images import ImageSource
-from ..models.prediction import Prediction
-from ..models.reports import MAX_FRAME
+from ..models.images.preprocessing import ImageSource
+from ..models.schemas.prediction import Prediction
+from ..models.schemas.reports import MAX_FRAME
 from .transport import Passing, Transport, file_bytes
 
 AHEAD = 16  # images that may wait for their answers

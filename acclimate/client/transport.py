@@ -13,9 +13,9 @@ import httpx
 import numpy as np
 from PIL import Image
 
-from ..models.decoding import is_deep, upright_rgb
 from ..models.errors import AcclimateError
-from ..models.images import ImageSource, from_array
+from ..models.images.decoding import is_deep, upright_rgb
+from ..models.images.preprocessing import ImageSource, from_array
 
 T = TypeVar("T")
 

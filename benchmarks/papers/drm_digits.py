@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from acclimate.training.mnist import SOURCE_AGREEMENTS, TARGET
+from acclimate.training.data.mnist import SOURCE_AGREEMENTS, TARGET
 
 from ..tables import percent, print_table
 from .runs import Images, Run, on_sources, on_target

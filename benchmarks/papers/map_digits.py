@@ -7,7 +7,7 @@ from statistics import harmonic_mean
 import numpy as np
 
 from acclimate.models.arrays import Array
-from acclimate.training.mnist import COLOUR_AGREEMENT, TARGET
+from acclimate.training.data.mnist import COLOUR_AGREEMENT, TARGET
 
 from ..tables import percent, print_table
 from .runs import Images, Run, on_sources, on_target

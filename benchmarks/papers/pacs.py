@@ -8,18 +8,18 @@ from typing import get_args
 
 import numpy as np
 
-from acclimate.models.runtime import OnnxRuntime, choose_device, cores
-from acclimate.models.selection import Selection
-from acclimate.training.balance import Balance
-from acclimate.training.batches import Batches
-from acclimate.training.bilevel import Learner
-from acclimate.training.calibration import GAMMAS
-from acclimate.training.data import Dataset
-from acclimate.training.export import export_graph
-from acclimate.training.loop import new_network
+from acclimate.models.classifier.selection import Selection
+from acclimate.models.encoders.runtime import OnnxRuntime, choose_device, cores
+from acclimate.training.data.dataset import Dataset
+from acclimate.training.data.split import divide
+from acclimate.training.export.graph import export_graph
+from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.batches import Batches
+from acclimate.training.fitting.bilevel import Learner
+from acclimate.training.fitting.calibration import GAMMAS
+from acclimate.training.fitting.loop import new_network
+from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.split import divide
-from acclimate.training.start import start
 
 from ..cases import FROZEN, cases, train_frozen
 from ..replays import measured as replayed

@@ -12,20 +12,20 @@ import numpy as np
 from filelock import FileLock
 
 from acclimate.models.arrays import Array
-from acclimate.models.bundle import Bundle
-from acclimate.models.encoder import Encoder
-from acclimate.models.runtime import TorchRuntime, choose_device
-from acclimate.training.balance import Balance
-from acclimate.training.checkpoints import Checkpoint
-from acclimate.training.data import Dataset, Entry
-from acclimate.training.features import features_of
-from acclimate.training.loop import fine_tune, mean_opinion
-from acclimate.training.probe import Linear
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.encoder import Encoder
+from acclimate.models.encoders.runtime import TorchRuntime, choose_device
+from acclimate.training.data.dataset import Dataset, Entry
+from acclimate.training.data.features import features_of
+from acclimate.training.data.split import Division, divide
+from acclimate.training.evaluation.scores import figures, merit
+from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.checkpoints import Checkpoint
+from acclimate.training.fitting.loop import fine_tune, mean_opinion
+from acclimate.training.fitting.probe import Linear
+from acclimate.training.fitting.start import start
 from acclimate.training.progress import say
-from acclimate.training.scores import figures, merit
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.split import Division, divide
-from acclimate.training.start import start
 from acclimate.training.train import assemble
 
 T = TypeVar("T")

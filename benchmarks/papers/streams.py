@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from acclimate.models.lessons import Outcomes
-from acclimate.models.runtime import choose_device
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.evaluation import replay
-from acclimate.training.scores import figures
+from acclimate.models.encoders.runtime import choose_device
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.labels import Outcomes
+from acclimate.models.streams.stream import Stream
+from acclimate.training.evaluation.replay import replay
+from acclimate.training.evaluation.scores import figures
 
 from .runs import Images, Snapshot, digest, kept
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from acclimate.training.data import Dataset, Entry
-from acclimate.training.listing import list_images
-from acclimate.training.mnist import COLOUR_AGREEMENT, mnist_entries
+from acclimate.training.data.dataset import Dataset, Entry
+from acclimate.training.data.listing import list_images
+from acclimate.training.data.mnist import COLOUR_AGREEMENT, mnist_entries
 
 from .runs import Images, Run
 from .schedule import Schedule

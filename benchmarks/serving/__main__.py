@@ -16,11 +16,11 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from acclimate.models.bundle import Bundle
-from acclimate.models.files import images_under
-from acclimate.models.methods.refit import PERIOD, WINDOW
-from acclimate.models.runtime import cores
-from acclimate.training.features import features_of
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.runtime import cores
+from acclimate.models.images.files import images_under
+from acclimate.models.streams.methods.refit import PERIOD, WINDOW
+from acclimate.training.data.features import features_of
 
 from ..full_streams import store_streams
 from . import servers

@@ -6,8 +6,8 @@ from itertools import cycle
 
 import numpy as np
 
-from acclimate.models.images import Preprocessing
-from acclimate.models.runtime import Runtime
+from acclimate.models.encoders.runtime import Runtime
+from acclimate.models.images.preprocessing import Preprocessing
 
 
 def bare_loop(

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 from websockets.asyncio.client import connect
 
-from acclimate.models.files import images_under
+from acclimate.models.images.files import images_under
 
 STREAMS = 32
 _BOUNDARY = "a-boundary-that-no-image-holds"

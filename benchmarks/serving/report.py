@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from acclimate.models.runtime import cores
+from acclimate.models.encoders.runtime import cores
 
 from ..tables import print_table
 from .servers import PEERS

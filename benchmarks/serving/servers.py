@@ -17,7 +17,7 @@ import httpx
 import psutil
 import torch
 
-from acclimate.models.bundle import Bundle
+from acclimate.models.classifier.bundle import Bundle
 
 from .load import Endpoint
 

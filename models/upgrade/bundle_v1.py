@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Array
-from ..opinions import Opinions
-from ..sources import Sources
+from ..classifier.opinions import Opinions
+from ..classifier.sources import Sources
 
 DRAWS = 2048
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, log, one_hot, rowwise, softmax, unit, variety
-from ..methods.strangeness import Strangeness
-from ..sources import SHIFT_PRIOR, Sources, shrunk
+from ..classifier.sources import SHIFT_PRIOR, Sources, shrunk
+from ..streams.methods.strangeness import Strangeness
 
 ROUNDS = 3
 HALF_OPEN = 2.0  # the shift score at which the gate is half open

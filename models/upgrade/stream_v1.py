@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Tensors
-from ..lessons import Lessons
-from ..methods.classifier import Fit
-from ..methods.contract import Answered
-from ..methods.refit import Refit
-from ..methods.window import WINDOW, Window
-from ..stream import Stream
-from ..stream_settings import StreamSettings
+from ..schemas.stream_settings import StreamSettings
+from ..streams.labels import Lessons
+from ..streams.methods.classifier import Fit
+from ..streams.methods.contract import Answered
+from ..streams.methods.refit import Refit
+from ..streams.methods.window import WINDOW, Window
+from ..streams.stream import Stream
 from .discriminant_v1 import fit_discriminant_v1
 
 

@@ -12,10 +12,10 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ...models.errors import AcclimateError
-from ...models.options import in_words
-from ...models.reports import Text
-from ..budget import BODY_BYTE, JSON_VALUE, Lease
-from ..uploads import Upload, check_count
+from ...models.schemas.options import in_words
+from ...models.schemas.reports import Text
+from ..engine.budget import BODY_BYTE, JSON_VALUE, Lease
+from ..engine.uploads import Upload, check_count
 from .shapes import Images
 
 M = TypeVar("M", bound=BaseModel)

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import Scope
 
 from ...models.errors import AcclimateError
-from ...models.options import in_words
+from ...models.schemas.options import in_words
 
 _STATUSES = {
     "bad_request": 400,

@@ -8,10 +8,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from ...models.errors import AcclimateError
-from ...models.identity import SEQUENCE, UNNAMED, checked_name
-from ...models.prediction import Detail, Prediction
+from ...models.schemas.identity import SEQUENCE, UNNAMED, checked_name
+from ...models.schemas.prediction import Detail, Prediction
 from ..contract import Service
-from ..uploads import Ask
+from ..engine.uploads import Ask
 from .bodies import whole
 from .guard import caller_of
 from .oip_wire import JSON_LENGTH, MODEL, OUTPUTS, Inference, read_request, write_reply

@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
 from ...models.errors import AcclimateError
-from ...models.prediction import Prediction
-from ...models.reports import Text
-from ..budget import Lease
-from ..uploads import Upload, check_count
+from ...models.schemas.prediction import Prediction
+from ...models.schemas.reports import Text
+from ..engine.budget import Lease
+from ..engine.uploads import Upload, check_count
 from .bodies import parsed
 
 MODEL = "acclimate"

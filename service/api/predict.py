@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, Field
 
-from ...models.identity import UNNAMED, checked_name
-from ...models.options import Options
+from ...models.schemas.identity import UNNAMED, checked_name
+from ...models.schemas.options import Options
 from ..contract import Service
-from ..uploads import Ask
+from ..engine.uploads import Ask
 from .bodies import IMAGES_BODY, json_reply, read_images
 from .errors import REFUSALS
 from .guard import caller_of

@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ...models.identity import Reach, checked_name
-from ...models.reports import StreamReport
+from ...models.schemas.identity import Reach, checked_name
+from ...models.schemas.reports import StreamReport
 from ..contract import Service
 from .bodies import documented, json_reply, read_json
 from .errors import REFUSALS

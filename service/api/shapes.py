@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from ...models.options import Options
-from ...models.prediction import Detail, FrozenQuery, Prediction
-from ...models.reports import MAX_LABELS, Label, LabelStatus, PastPrediction, StreamReport, Text
-from ...models.stream_settings import StreamSettings
+from ...models.schemas.options import Options
+from ...models.schemas.prediction import Detail, FrozenQuery, Prediction
+from ...models.schemas.reports import MAX_LABELS, Label, LabelStatus, PastPrediction, StreamReport, Text
+from ...models.schemas.stream_settings import StreamSettings
 
 RetryKey = Annotated[str, Field(min_length=1, max_length=255)]
 

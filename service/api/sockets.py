@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field, model_validator
 from starlette.websockets import WebSocketState
 
 from ...models.errors import AcclimateError
-from ...models.identity import Reach, checked_name
-from ...models.options import Options
-from ...models.reports import MAX_LABELS, Label, Text
-from ..budget import BODY_BYTE, JSON_VALUE, Lease
+from ...models.schemas.identity import Reach, checked_name
+from ...models.schemas.options import Options
+from ...models.schemas.reports import MAX_LABELS, Label, Text
 from ..contract import Service
-from ..uploads import Ask, Upload
+from ..engine.budget import BODY_BYTE, JSON_VALUE, Lease
+from ..engine.uploads import Ask, Upload
 from .bodies import json_values, parsed
 from .errors import ErrorReply, failure
 from .guard import caller_of

@@ -10,12 +10,12 @@ from ray import serve
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
-from ...models.bundle import Bundle
+from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ..access import Keys
 from ..api.sockets import DRAIN_SECONDS
 from ..settings import ServerSettings
-from ..shares import Share
+from ..store.sharding import Share
 from .connection import NAMESPACE
 from .ingress import Ingress
 from .router import shard_name

@@ -8,7 +8,7 @@ from ray import serve
 from ray.actor import ActorHandle
 from starlette.types import ASGIApp
 
-from ...models.bundle import Manifest
+from ...models.classifier.bundle import Manifest
 from ..access import Keys
 from ..api.app import create_app
 from ..api.sockets import Sockets

@@ -13,19 +13,19 @@ from prometheus_client.core import Metric
 from ray.actor import ActorHandle
 from ray.exceptions import RayError, RayTaskError
 
-from ...models.bundle import Manifest
+from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
-from ...models.identity import UNNAMED, Reach, StreamKey
-from ...models.prediction import Prediction
-from ...models.reports import Label, LabelStatus, PastPrediction, StreamReport
-from ..budget import Budget, Lease
-from ..lines import Lines
+from ...models.schemas.identity import UNNAMED, Reach, StreamKey
+from ...models.schemas.prediction import Prediction
+from ...models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
+from ..engine.budget import Budget, Lease
+from ..engine.queues import Lines
+from ..engine.uploads import Ask
 from ..metrics.processes import joint_exposition
 from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
-from ..shares import shard_of, slot_of
-from ..uploads import Ask
+from ..store.sharding import shard_of, slot_of
 
 PATIENCE = 3.0  # seconds, for what asks every shard and can do without some
 REST = 1.0  # seconds after a shard has failed, in which all that waited behind the lost call is refused too

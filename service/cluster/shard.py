@@ -8,17 +8,17 @@ from typing import Any
 
 from prometheus_client.core import Metric
 
-from ...models.bundle import Bundle
+from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
-from ...models.identity import StreamKey
-from ...models.prediction import Detail
-from ..budget import BODY_BYTE
-from ..engine import Engine
+from ...models.schemas.identity import StreamKey
+from ...models.schemas.prediction import Detail
+from ..engine.budget import BODY_BYTE
+from ..engine.engine import Engine
+from ..engine.uploads import Ask, Upload
 from ..logs import set_up_logs
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
-from ..shares import Share
-from ..uploads import Ask, Upload
+from ..store.sharding import Share
 
 CHECK_SECONDS = 2
 

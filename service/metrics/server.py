@@ -16,8 +16,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from ...models.bundle import Manifest
-from ...models.reports import LabelStatus
+from ...models.classifier.bundle import Manifest
+from ...models.schemas.reports import LabelStatus
 
 _STAGES = ("decode", "encode", "stream", "commit")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

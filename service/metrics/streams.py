@@ -13,9 +13,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ...models.arrays import Array
-from ...models.identity import StreamKey
-from ...models.scorecard import Measures
-from ...models.vitals import Vitals
+from ...models.schemas.identity import StreamKey
+from ...models.schemas.stats import Vitals
+from ...models.streams.scorecard import Measures
 
 MAX_STREAMS = 200
 MAX_DETAILED = 20  # streams, with series for their heads and classes

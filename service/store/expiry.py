@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...models.identity import SEQUENCE, StreamKey
-from ..shares import Share
+from ...models.schemas.identity import SEQUENCE, StreamKey
 from .schema import predictions, progress, snapshots, streams
+from .sharding import Share
 
 AT_ONCE = 2000
 

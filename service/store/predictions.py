@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...models.identity import UNNAMED, Reach, StreamKey
-from ...models.reports import Label, PastPrediction
+from ...models.schemas.identity import UNNAMED, Reach, StreamKey
+from ...models.schemas.reports import Label, PastPrediction
 from .schema import bundles, indexed, predictions, streams
 
 # Built once, since the Python client's every request runs it.

@@ -7,11 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
-from ...models.identity import SEQUENCE, UNNAMED, StreamKey
-from ...models.reports import StreamReport
-from ...models.scorecard import Scorecard
-from ..shares import Share, slot_of
+from ...models.schemas.identity import SEQUENCE, UNNAMED, StreamKey
+from ...models.schemas.reports import StreamReport
+from ...models.streams.scorecard import Scorecard
 from .schema import changes, predictions, progress, snapshots, streams
+from .sharding import Share, slot_of
 
 Record = dict[str, Any]
 

@@ -5,9 +5,9 @@ import pytest
 
 import acclimate
 from acclimate.models.arrays import unnest
-from acclimate.models.bundle import Bundle
-from acclimate.training.listing import list_images
-from acclimate.training.loop import mean_opinion
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.training.data.listing import list_images
+from acclimate.training.fitting.loop import mean_opinion
 from benchmarks import cases
 from benchmarks.papers import runs
 from benchmarks.papers.__main__ import PARTS

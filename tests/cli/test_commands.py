@@ -11,7 +11,7 @@ import pytest
 
 from acclimate.cli.main import main
 from acclimate.cli.output import print_manifest
-from acclimate.models.files import images_under
+from acclimate.models.images.files import images_under
 from tests.helpers import eventually, run
 
 

@@ -10,9 +10,9 @@ import pytest
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.models.identity import Reach
+from acclimate.models.schemas.identity import Reach
 from acclimate.service.settings import ServerSettings
-from acclimate.service.shares import slot_of
+from acclimate.service.store.sharding import slot_of
 from tests.helpers import assert_same_answers, eventually, free_port, metric, run
 from tests.service.test_access import FILE, KEYS
 

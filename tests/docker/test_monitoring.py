@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import yaml
 
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.stream import Stream
 from tests.helpers import ROOT, eventually, free_port, teach
 
 DOCKER = ROOT / "docker"

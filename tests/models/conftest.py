@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from acclimate.models.runtime import rounded
-from acclimate.training.data import Dataset
+from acclimate.models.encoders.runtime import rounded
+from acclimate.training.data.dataset import Dataset
 from tests.helpers import bundle_of
 
 

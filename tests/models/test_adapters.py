@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.func import functional_call
 
-from acclimate.models.adapters import Adapter, Adapters
-from acclimate.models.encoder import Encoder
-from acclimate.training.network import plain
+from acclimate.models.encoders.adapters import Adapter, Adapters
+from acclimate.models.encoders.encoder import Encoder
+from acclimate.training.fitting.network import plain
 from tests.helpers import new_encoder
 
 LAYERS = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from acclimate import AcclimateError
-from acclimate.models.bundle import Bundle
-from acclimate.models.runtime import TorchRuntime
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.runtime import TorchRuntime
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate.models.estimate import Estimate
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.estimate import Estimate
+from acclimate.models.streams.stream import Stream
 
 
 def test_a_shift_takes_the_estimate_toward_chance(gaussians):

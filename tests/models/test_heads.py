@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate.models.heads import Heads
-from acclimate.models.selection import Rule, soft_weights
+from acclimate.models.classifier.heads import Heads
+from acclimate.models.classifier.selection import Rule, soft_weights
 
 Z = np.array([[3.0, 4.0]], np.float32)
 

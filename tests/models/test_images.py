@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from acclimate import AcclimateError
-from acclimate.models.files import images_under
-from acclimate.models.images import Preprocessing
+from acclimate.models.images.files import images_under
+from acclimate.models.images.preprocessing import Preprocessing
 from tests.helpers import shared
 
 PREPROCESSING = Preprocessing(height=8, width=16, mean=(0, 0, 0), std=(1, 1, 1))

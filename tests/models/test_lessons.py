@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from acclimate.models.answers import Answers
-from acclimate.models.lessons import Lessons, Outcomes
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.scenarios import SCENARIOS
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.answers import Answers
+from acclimate.models.streams.labels import Lessons, Outcomes
+from acclimate.models.streams.stream import Stream
+from acclimate.training.evaluation.scenarios import SCENARIOS
 from tests.helpers import teach
 
 each_method = pytest.mark.parametrize(

@@ -5,14 +5,14 @@ import pytest
 from scipy.spatial.distance import mahalanobis
 
 from acclimate.models.arrays import softmax, unit
-from acclimate.models.methods.candidates import Candidates
-from acclimate.models.methods.discriminant import class_covariance, class_means
-from acclimate.models.methods.runs import follow_runs, pull_of
-from acclimate.models.methods.strangeness import Strangeness
-from acclimate.models.sources import Sources
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.scenarios import SCENARIOS
+from acclimate.models.classifier.sources import Sources
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.methods.candidates import Candidates
+from acclimate.models.streams.methods.discriminant import class_covariance, class_means
+from acclimate.models.streams.methods.runs import follow_runs, pull_of
+from acclimate.models.streams.methods.strangeness import Strangeness
+from acclimate.models.streams.stream import Stream
+from acclimate.training.evaluation.scenarios import SCENARIOS
 
 MEANS = np.array([[2.0, 0, 0], [-2, 0, 0]])
 COVARIANCE = np.array([[1, 0.3, 0], [0.3, 1.5, 0], [0, 0, 0.5]])

@@ -1,10 +1,10 @@
 import numpy as np
 import torch
 
-from acclimate.models.methods.retrain_all import NetworkStudent
-from acclimate.models.selection import Rule
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.classifier.selection import Rule
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.methods.retrain_all import NetworkStudent
+from acclimate.models.streams.stream import Stream
 
 
 def test_retraining_the_heads_is_adam_on_the_summed_cross_entropy(bundle, features):

@@ -9,11 +9,11 @@ from PIL import ExifTags, Image
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.models import cuda
-from acclimate.models.cuda import CudaRuntime
-from acclimate.models.device_jpeg import DeviceDecoder, plain_pixels
-from acclimate.models.images import Preprocessing
-from acclimate.models.runtime import rounded
+from acclimate.models.encoders import cuda
+from acclimate.models.encoders.cuda import CudaRuntime
+from acclimate.models.encoders.runtime import rounded
+from acclimate.models.images.device_jpeg import DeviceDecoder, plain_pixels
+from acclimate.models.images.preprocessing import Preprocessing
 from tests.helpers import assert_same_answers, table
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (70, 12, 12, 3), np.uint8)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from acclimate.models.runtime import rounded
-from acclimate.models.screening import Blanks
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.classifier.screening import Blanks
+from acclimate.models.encoders.runtime import rounded
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.stream import Stream
 from tests.helpers import teach
 
 each_method = pytest.mark.parametrize(

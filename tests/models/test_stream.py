@@ -4,11 +4,11 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate.models.answers import Answers
 from acclimate.models.arrays import serialise
-from acclimate.models.methods.classifier import Classifier
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.answers import Answers
+from acclimate.models.streams.methods.classifier import Classifier
+from acclimate.models.streams.stream import Stream
 from tests.helpers import teach
 
 LEARNERS = {

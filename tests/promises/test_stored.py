@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from acclimate.models.bundle import Bundle
-from acclimate.models.runtime import TorchRuntime
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.runtime import TorchRuntime
 from tests.helpers import table
 from tests.promises.stored import NEXT, at_the_new_site, observed, serving_a_copy
 

@@ -9,14 +9,14 @@ from prometheus_client.parser import text_string_to_metric_families
 import acclimate
 from acclimate.cli.main import app
 from acclimate.cli.sheets import WRITTEN
-from acclimate.models.bundle import Manifest
-from acclimate.models.stream_settings import StreamSettings
+from acclimate.models.classifier.bundle import Manifest
+from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.service.api.errors import _STATUSES
 from acclimate.service.api.shapes import Images, Labels, SocketQuery, StreamChange
 from acclimate.service.api.sockets import Frame
 from acclimate.service.metrics.processes import joint_exposition
-from acclimate.training.evaluation import METHODS, Evaluation
-from acclimate.training.scenarios import SCENARIOS
+from acclimate.training.evaluation.replay import METHODS, Evaluation
+from acclimate.training.evaluation.scenarios import SCENARIOS
 from acclimate.training.settings import TrainingSettings
 
 PINNED = Path(__file__).with_name("surface.txt")

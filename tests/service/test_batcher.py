@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acclimate import AcclimateError
-from acclimate.models.prediction import Detail
-from acclimate.service.batcher import Batcher
-from acclimate.service.budget import Budget, Lease
+from acclimate.models.schemas.prediction import Detail
+from acclimate.service.engine.batcher import Batcher
+from acclimate.service.engine.budget import Budget, Lease
+from acclimate.service.engine.uploads import Ask, Upload
 from acclimate.service.metrics.server import Metrics
-from acclimate.service.uploads import Ask, Upload
 
 BAD, FATAL, STUCK = -1, -2, -3
 

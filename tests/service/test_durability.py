@@ -12,13 +12,13 @@ from functools import partial
 import pytest
 
 from acclimate import AcclimateError
-from acclimate.models.bundle import Bundle
-from acclimate.models.identity import SEQUENCE, Reach
-from acclimate.models.prediction import Detail
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.schemas.identity import SEQUENCE, Reach
+from acclimate.models.schemas.prediction import Detail
+from acclimate.service.engine.uploads import Ask, Upload
 from acclimate.service.metrics.server import Metrics
 from acclimate.service.store.predictions import register_bundle
 from acclimate.service.store.writer import Store
-from acclimate.service.uploads import Ask, Upload
 from benchmarks.crashes import crash_once, losses
 from tests.helpers import assert_same_answers, engine_for, eventually, metric
 

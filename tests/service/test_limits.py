@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from acclimate.cli.launch import running_server
-from acclimate.models.files import images_under
+from acclimate.models.images.files import images_under
 from acclimate.service.api.app import create_app
 from acclimate.service.api.sockets import Sockets
 from acclimate.service.settings import ServerSettings

@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException
 
 from acclimate import AcclimateError
 from acclimate.service.api.oip_wire import read_request
-from acclimate.service.budget import Budget, Lease
+from acclimate.service.engine.budget import Budget, Lease
 from tests.helpers import JSON_VALUES, table
 
 

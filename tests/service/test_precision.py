@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import acclimate
-from acclimate.training.features import pixel_batches
-from acclimate.training.quantise import quantised_graph
+from acclimate.training.data.features import pixel_batches
+from acclimate.training.export.quantise import quantised_graph
 from tests.helpers import run, table
 
 

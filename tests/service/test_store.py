@@ -8,8 +8,8 @@ import safetensors.numpy
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.models.bundle import Bundle
-from acclimate.models.identity import StreamKey
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.schemas.identity import StreamKey
 from acclimate.service.store import streams
 from acclimate.service.store.database import open_database
 from tests.helpers import assert_same_answers, metric, table

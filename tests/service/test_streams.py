@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from acclimate import AcclimateError
-from acclimate.models.identity import UNNAMED, Reach, StreamKey
-from acclimate.models.prediction import Detail
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.service.uploads import Ask, Upload
+from acclimate.models.schemas.identity import UNNAMED, Reach, StreamKey
+from acclimate.models.schemas.prediction import Detail
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.stream import Stream
+from acclimate.service.engine.uploads import Ask, Upload
 from tests.helpers import assert_same_answers, engine_for, metric, table
 
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from acclimate import AcclimateError
-from acclimate.models.images import Preprocessing
-from acclimate.training.data import Dataset, Entry
-from acclimate.training.listing import list_images
+from acclimate.models.images.preprocessing import Preprocessing
+from acclimate.training.data.dataset import Dataset, Entry
+from acclimate.training.data.listing import list_images
+from acclimate.training.data.split import divide, drawn, inseparable
 from acclimate.training.settings import TrainingSettings, read_config
-from acclimate.training.split import divide, drawn, inseparable
 from tests.helpers import shared
 
 SMALL = Preprocessing(height=8, width=8, mean=(0, 0, 0), std=(1, 1, 1))

@@ -9,13 +9,13 @@ import torch
 from sklearn.neighbors import kneighbors_graph
 
 from acclimate.models.arrays import entropy, softmax, unit
-from acclimate.models.files import images_under
-from acclimate.training.baselines import laplacian_adjusted, t3a, tent
-from acclimate.training.evaluation import METHODS, Result, evaluate
-from acclimate.training.listing import list_images
-from acclimate.training.report import results_table
-from acclimate.training.scenarios import SCENARIOS
-from acclimate.training.scores import calibration_error
+from acclimate.models.images.files import images_under
+from acclimate.training.data.listing import list_images
+from acclimate.training.evaluation.baselines import laplacian_adjusted, t3a, tent
+from acclimate.training.evaluation.replay import METHODS, Result, evaluate
+from acclimate.training.evaluation.report import results_table
+from acclimate.training.evaluation.scenarios import SCENARIOS
+from acclimate.training.evaluation.scores import calibration_error
 from tests.helpers import run
 
 LABELS, ORIGINS = np.arange(2000) % 4, np.arange(2000) // 1000

@@ -7,13 +7,13 @@ from scipy.spatial.distance import cdist
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from acclimate.models.adapters import Adapters
-from acclimate.models.encoder import Encoder
-from acclimate.training.batches import Batch
-from acclimate.training.bilevel import Learner, risk_after_virtual_step
-from acclimate.training.network import Network
-from acclimate.training.objectives import Objective, Outputs
-from acclimate.training.probe import Linear
+from acclimate.models.encoders.adapters import Adapters
+from acclimate.models.encoders.encoder import Encoder
+from acclimate.training.fitting.batches import Batch
+from acclimate.training.fitting.bilevel import Learner, risk_after_virtual_step
+from acclimate.training.fitting.network import Network
+from acclimate.training.fitting.objectives import Objective, Outputs
+from acclimate.training.fitting.probe import Linear
 from acclimate.training.settings import TrainingSettings
 from tests.helpers import new_encoder
 

@@ -14,11 +14,11 @@ from torchvision import transforms
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.models.bundle import Bundle
-from acclimate.models.files import images_under
-from acclimate.models.images import Preprocessing
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.images.files import images_under
+from acclimate.models.images.preprocessing import Preprocessing
+from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.start import start
 from tests.helpers import run, table
 
 OWN_ORDER = ["zero", "one", "four", "seven"]

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from acclimate.models.selection import Rule
-from acclimate.training.calibration import choose_rule, complete_heads
-from acclimate.training.data import Dataset
-from acclimate.training.probe import Linear, fit_linear
+from acclimate.models.classifier.selection import Rule
+from acclimate.training.data.dataset import Dataset
+from acclimate.training.fitting.calibration import choose_rule, complete_heads
+from acclimate.training.fitting.probe import Linear, fit_linear
 
 
 def plane(height, seed):

@@ -14,17 +14,17 @@ from sklearn.metrics import balanced_accuracy_score
 import acclimate
 from acclimate import AcclimateError
 from acclimate.models.arrays import softmax, unnest
-from acclimate.models.bundle import Bundle
-from acclimate.models.runtime import TorchRuntime
-from acclimate.training.balance import Balance
-from acclimate.training.checkpoints import Checkpoint
-from acclimate.training.features import features_of
-from acclimate.training.listing import list_images
-from acclimate.training.loop import fine_tune
-from acclimate.training.objectives import WEIGHTS
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders.runtime import TorchRuntime
+from acclimate.training.data.features import features_of
+from acclimate.training.data.listing import list_images
+from acclimate.training.data.split import divide
+from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.checkpoints import Checkpoint
+from acclimate.training.fitting.loop import fine_tune
+from acclimate.training.fitting.objectives import WEIGHTS
+from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.split import divide
-from acclimate.training.start import start
 from tests.helpers import new_encoder, run
 
 QUICK = {"backbone": "conv4", "image_size": 8, "batch_size": 12, "device": "cpu"}

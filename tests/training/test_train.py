@@ -10,19 +10,19 @@ from sklearn.linear_model import LogisticRegression
 import acclimate
 from acclimate import AcclimateError
 from acclimate.models.arrays import softmax
-from acclimate.models.bundle import Bundle
-from acclimate.models.files import images_under
-from acclimate.models.heads import Heads
-from acclimate.models.runtime import OnnxRuntime
-from acclimate.models.selection import Rule
-from acclimate.training.calibration import choose_rule
-from acclimate.training.evaluation import evaluate
-from acclimate.training.export import check_graph
-from acclimate.training.int8 import int8_fault
-from acclimate.training.listing import list_images
-from acclimate.training.probe import fit_linear
-from acclimate.training.quantise import rescaled, round_with_feedback
-from acclimate.training.scores import figures
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.classifier.heads import Heads
+from acclimate.models.classifier.selection import Rule
+from acclimate.models.encoders.runtime import OnnxRuntime
+from acclimate.models.images.files import images_under
+from acclimate.training.data.listing import list_images
+from acclimate.training.evaluation.replay import evaluate
+from acclimate.training.evaluation.scores import figures
+from acclimate.training.export.graph import check_graph
+from acclimate.training.export.int8 import int8_fault
+from acclimate.training.export.quantise import rescaled, round_with_feedback
+from acclimate.training.fitting.calibration import choose_rule
+from acclimate.training.fitting.probe import fit_linear
 from tests.helpers import new_encoder, shared
 
 QUICK = {"backbone": "conv4", "image_size": 8, "steps": 5, "batch_size": 8, "device": "cpu"}

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from acclimate.models.arrays import entropy
-from acclimate.models.images import Preprocessing
-from acclimate.models.selection import Rule
-from acclimate.models.stream import Stream
-from acclimate.models.stream_settings import StreamSettings
-from acclimate.training.balance import Balance
-from acclimate.training.batches import Batches
-from acclimate.training.data import Dataset
+from acclimate.models.classifier.selection import Rule
+from acclimate.models.images.preprocessing import Preprocessing
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.stream import Stream
+from acclimate.training.data.dataset import Dataset
+from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.batches import Batches
 from acclimate.training.settings import TrainingSettings
 from tests.helpers import bundle_of
 

@@ -1,0 +1,241 @@
+"""The folder that training exports and serving loads."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, harmonic_mean
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError, computed_field
+
+from ..arrays import Array, Tensors, serialise, unnest
+from ..encoders.runtime import OnnxRuntime, Precision, Runtime, Speedup, choose_device
+from ..errors import AcclimateError, unknown
+from ..images.preprocessing import Preprocessing
+from ..schemas.options import in_words
+from ..upgrade.bundle_v1 import simulated_opinions
+from .heads import Heads, Verdict
+from .opinions import Opinions
+from .screening import Blanks, blank_features
+from .selection import Rule
+from .sources import Sources
+
+if TYPE_CHECKING:
+    from ..encoders.encoder import Encoder
+
+FORMAT_VERSION = 2
+MANIFEST, WEIGHTS = "bundle.json", "model.safetensors"
+GRAPHS = {"fp32": "encoder.onnx", "int8": "encoder.int8.onnx"}
+
+
+class Figures(BaseModel):
+    """The frozen model's results on some labelled images."""
+
+    samples: int
+    accuracy: float
+    balanced_accuracy: float
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    fingerprint: str = ""
+    classes: list[str]
+    domains: list[str]
+    heads: list[str | None]
+    """Each head's domain; the last is the pooled head, which has none."""
+    backbone: str
+    backbone_config: dict[str, Any] | None = None
+    """Of a backbone from transformers."""
+    preprocessing: Preprocessing
+    rule: Rule
+    temperature: float
+    validation: Figures
+    validation_by_domain: dict[str, Figures]
+    int8_validation: Figures | None = None
+    """With the INT8 encoder, if one was tried, whether or not it was kept."""
+    int8_shift: float | None = None
+    """How far that encoder moves the validation images, in the units of a stream's shift."""
+    test: Figures | None = None
+    """On the source images that a manifest set aside."""
+    holdout: dict[str, Figures] = {}
+    training: dict[str, Any]
+    checksums: dict[str, str] = {}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def iid_accuracy(self) -> float:
+        return (self.test or self.validation).accuracy
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ood_accuracy(self) -> float | None:
+        return fmean(figures.accuracy for figures in self.holdout.values()) if self.holdout else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def harmonic_mean(self) -> float | None:
+        return None if self.ood_accuracy is None else harmonic_mean([self.iid_accuracy, self.ood_accuracy])
+
+    def identity(self) -> str:
+        """A digest of all that decides an answer, and of nothing else."""
+        decisive = {"classes", "heads", "backbone", "backbone_config", "preprocessing", "rule", "temperature"}
+        # Unset fields are left out, so that a later format's additions change no old fingerprint.
+        content = self.model_dump(mode="json", include=decisive, exclude_defaults=True)
+        return _checksum(json.dumps([content, self.checksums.get(WEIGHTS)], sort_keys=True).encode())[:16]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    tensors: Tensors
+    graphs: dict[str, bytes]  # by precision
+
+    @cached_property
+    def heads(self) -> Heads:
+        return Heads(**unnest("heads", self.tensors))
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(**unnest("sources", self.tensors))
+
+    @cached_property
+    def opinions(self) -> Opinions:
+        if self.manifest.format_version == 1:
+            return simulated_opinions(self.sources, self.heads.centres[-1], lambda z: self.judge(z).probabilities)
+        return Opinions(**unnest("opinions", self.tensors))
+
+    @cached_property
+    def blanks(self) -> Blanks:
+        if self.manifest.format_version == 1:
+            z = blank_features(self.manifest.preprocessing, OnnxRuntime(self.graphs["fp32"]))
+        else:
+            z = self.tensors["blanks"]
+        return Blanks(self.sources, z.astype(np.float32))
+
+    def judge(self, z: Array, rule: Rule | None = None, scores: Array | None = None) -> Verdict:
+        """The frozen prediction."""
+        return self.heads.judge(z, rule or self.manifest.rule, self.manifest.temperature, scores)
+
+    def encoder(self, device: str) -> "Encoder":
+        """A new copy of the encoder, in torch."""
+        from ..encoders.backbones import untrained
+        from ..encoders.encoder import Encoder
+
+        manifest, size = self.manifest, self.manifest.preprocessing
+        encoder = Encoder(untrained(manifest.backbone, manifest.backbone_config, (size.height, size.width)), size)
+        encoder.load_tensors(unnest("encoder", self.tensors))
+        return encoder.place(choose_device(device))
+
+    def runtime(
+        self,
+        device: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        speedups: Collection[Speedup] = (),
+    ) -> Runtime:
+        """The precision `auto` is INT8 on a CPU, where export kept such an encoder, and otherwise fp32."""
+        if precision not in get_args(Precision):
+            raise unknown("precision", precision, get_args(Precision))
+        if choose_device(device) == "cuda":
+            if precision == "int8":
+                raise AcclimateError("INT8 runs on the CPU only. Use the device 'cpu', or another precision.")
+            from ..encoders.cuda import CudaRuntime
+
+            return CudaRuntime(self.encoder("cuda"), "fp32" if precision == "auto" else precision, speedups)
+        if precision == "fp16":
+            raise AcclimateError("fp16 runs on CUDA only, and this is the CPU. Use the precision 'auto' or 'fp32'.")
+        if speedups:
+            raise AcclimateError("--cuda-speedup needs a CUDA device, and this is the CPU. Leave it out.")
+        if precision == "auto":
+            precision = "int8" if "int8" in self.graphs else "fp32"
+        if precision not in self.graphs:
+            raise AcclimateError("This bundle has no INT8 encoder. Use the precision 'auto' or 'fp32'.")
+        return OnnxRuntime(self.graphs[precision], precision, threads)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        manifest = _read_manifest(folder)
+        graphs = {precision: name for precision, name in GRAPHS.items() if name in manifest.checksums}
+        files = {}
+        for name in {WEIGHTS, GRAPHS["fp32"], *graphs.values()}:
+            if not (folder / name).is_file():
+                raise _damaged(folder, f"{name} is missing")
+            files[name] = (folder / name).read_bytes()
+            if _checksum(files[name]) != manifest.checksums.get(name):
+                raise _damaged(folder, f"{name} does not match its checksum")
+        tensors = safetensors.numpy.load(files[WEIGHTS])
+        return cls(manifest, tensors, {precision: files[name] for precision, name in graphs.items()})
+
+    def write(self, folder: Path, overwrite: bool = False) -> None:
+        """Seals the manifest and writes the bundle, which appears whole or not at all."""
+        files = {WEIGHTS: serialise(self.tensors)} | {GRAPHS[key]: graph for key, graph in self.graphs.items()}
+        self.manifest.checksums = {name: _checksum(data) for name, data in files.items()}
+        self.manifest.fingerprint = self.manifest.identity()
+        files[MANIFEST] = self.manifest.model_dump_json(indent=2).encode() + b"\n"
+
+        check_destination(folder, overwrite)
+        folder = folder.resolve()
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            new.mkdir()
+            for name, data in files.items():
+                (new / name).write_bytes(data)
+            try:
+                if folder.exists():
+                    folder.rename(old)
+                new.rename(folder)
+            finally:
+                if old.exists() and not folder.exists():
+                    old.rename(folder)
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    """Refuses a place where a bundle would destroy something, or cannot be written."""
+    if folder.exists():
+        ours = {MANIFEST, WEIGHTS, *GRAPHS.values(), ".DS_Store"}
+        if not folder.is_dir() or any(path.name not in ours for path in folder.iterdir()):
+            raise AcclimateError(f"{folder} holds something other than a bundle. Choose another --out.")
+        if any(folder.iterdir()) and not overwrite:
+            raise AcclimateError(f"{folder} is already a bundle. Choose another --out, or pass --overwrite.")
+    parent = folder.resolve().parent
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=parent).close()
+    except OSError as error:
+        raise AcclimateError(f"Cannot write in {parent}: {error.strerror}. Choose another --out.") from error
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise AcclimateError(
+            f"{folder} is not a bundle: it has no {MANIFEST}. Give the folder that `acclimate train` wrote."
+        )
+    try:
+        content = json.loads((folder / MANIFEST).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise AcclimateError(
+                f"{folder} has bundle format {content['format_version']}, and this version of Acclimate "
+                f"reads up to {FORMAT_VERSION}. Upgrade Acclimate."
+            )
+        manifest = Manifest.model_validate(content)
+    except ValidationError as error:
+        raise _damaged(folder, f"in {MANIFEST}, {in_words(error.errors()).rstrip('.')}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder, f"{MANIFEST} is not a bundle's JSON") from error
+    if manifest.fingerprint != manifest.identity():
+        raise _damaged(folder, f"{MANIFEST} was changed after export")
+    return manifest
+
+
+def _damaged(folder: Path, cause: str) -> AcclimateError:
+    return AcclimateError(f"The bundle {folder} is damaged: {cause}. Copy it again, or train it again.")
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,73 @@
+"""Finds the frames that have nothing to teach: blank ones, and those of a camera that is stuck."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from ..arrays import Array, rowwise
+from ..encoders.runtime import BATCH, rounded
+from ..images.preprocessing import Preprocessing
+from .sources import Sources, evened
+
+# Squared distances. On the field sets, blank frames' ratio is under 0.5, and nearly all pictures' is over 1.
+BLANK_RATIO = 0.5
+BLANK_COSINE = 0.82  # with a made-up frame, so that a picture is not blank only for being far from every class
+# As a share of that between two images of a class. One picture under fresh sensor noise stays within it.
+SAME_FRAME = 0.2
+
+_LEVELS, _NOISES = (0, 16, 128, 255), (1, 4, 16, 64)
+_GRAINS = ((1, 3), (1, 1), (3, 3))  # the noise's size in pixels, and its channels
+
+
+class Blanks:
+    """An image is blank if it is much nearer to a featureless frame than to any class, which may itself be plain."""
+
+    def __init__(self, sources: Sources, frames: Array) -> None:
+        """From the features of featureless frames [B, D]."""
+        self._directions = evened(frames)
+        self._points = np.vstack([sources.project(frames), sources.means]).T.copy()
+        self._lengths = np.square(self._points).sum(0)
+
+    def __call__(self, z: Array, x: Array) -> Array:
+        """Which of the images are blank, from their features [N, D] and projections [N, P]."""
+        distances = np.square(x).sum(1, keepdims=True) - 2 * rowwise(x, self._points) + self._lengths
+        to_frames, to_classes = np.split(distances, [len(self._directions)], axis=1)
+        blank = to_frames.min(1) < BLANK_RATIO * to_classes.min(1)
+        if blank.any():
+            blank &= rowwise(evened(z), self._directions.T).max(1) > BLANK_COSINE
+        return blank
+
+
+def blank_features(preprocessing: Preprocessing, encode: Callable[[Array], Array]) -> Array:
+    """The features [B, D] of a lens cap, a night, a glare and static, as this encoder sees them."""
+    frames = np.stack(list(_featureless(preprocessing.height, preprocessing.width)))
+    batches = np.split(frames.round().clip(0, 255).astype(np.uint8), range(BATCH, len(frames), BATCH))
+    return np.concatenate([rounded(encode(batch)) for batch in batches])
+
+
+def _featureless(height: int, width: int) -> Iterator[Array]:
+    random, black = np.random.default_rng(0), np.zeros((height, width, 3), np.float32)
+    for colour in product((0, 255), repeat=3):
+        yield black + np.array(colour, np.float32)
+    for level in _LEVELS[1:-1]:
+        yield black + level
+    for level, noise, (grain, channels) in product(_LEVELS, _NOISES, _GRAINS):
+        planes = random.normal(level, noise, (channels, -(-height // grain), -(-width // grain))).astype(np.float32)
+        grown = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes]
+        yield black + np.dstack([np.asarray(plane) for plane in grown])
+
+
+def same_frame_distance(components: int) -> float:
+    """In the sources' space, two images of a class lie a squared distance of 2 apart in each component."""
+    return SAME_FRAME * 2 * components
+
+
+def changed(x: Array, blank: Array, last: Array) -> tuple[Array, Array]:
+    """Which of the projections [N, P] are pictures that differ from the last such one, and the last of them."""
+    limit, fresh = same_frame_distance(x.shape[1]), np.zeros(len(x), bool)
+    for i in np.flatnonzero(~blank):
+        if not len(last) or (step := x[i] - last) @ step > limit:
+            fresh[i], last = True, x[i]
+    return fresh, last.copy()

@@ -1,0 +1,57 @@
+"""The network that turns pixels into features, in torch."""
+
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ..arrays import Tensors
+from ..images.preprocessing import Preprocessing
+
+
+class Encoder(nn.Module):
+    """uint8 [N, height, width, 3] to float [N, D]. It normalises inside, so batches stay small."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: nn.Module, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.preprocessing = preprocessing
+        # A whole row of each: broadcast over three channels, ONNX Runtime normalises twenty times slower.
+        for name, colour in (("mean", preprocessing.mean), ("std", preprocessing.std)):
+            self.register_buffer(name, 255 * torch.tensor(colour).repeat(preprocessing.width), persistent=False)
+        self.eval()
+
+    def tensors(self) -> Tensors:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
+
+    def load_tensors(self, tensors: Tensors) -> None:
+        self.load_state_dict({name: torch.tensor(tensor) for name, tensor in tensors.items()})
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    @cached_property
+    def width(self) -> int:
+        """D."""
+        size = self.preprocessing
+        with torch.no_grad():
+            return self(torch.zeros(1, size.height, size.width, 3, dtype=torch.uint8, device=self.device)).shape[1]
+
+    @torch.no_grad()
+    def weight_size(self) -> float:
+        """The median layer's root mean square. Adam's steps ignore it, so a rate must be in proportion to it."""
+        sizes = [weight.square().mean().sqrt() for weight in self.parameters() if weight.ndim > 1]
+        return float(torch.stack(sizes).median())
+
+    def place(self, device: str) -> Self:
+        """Moves to the device, channels last: the order that the pixels come in, and the faster one."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        rows = (pixels.flatten(2).to(self.mean.dtype) - self.mean) / self.std
+        return self.backbone(rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2))

@@ -1,0 +1,55 @@
+"""Decodes and resizes plain JPEGs on a GPU. Its pixels are close to the bundle's own, and not the same."""
+
+import io
+import threading
+from contextlib import nullcontext, suppress
+
+import torch
+from PIL import ExifTags, Image
+from torchvision.io import ImageReadMode, decode_jpeg
+
+from ..arrays import Array
+from ..errors import AcclimateError
+from .decoding import MAX_PIXELS
+from .preprocessing import ImageSource, Preprocessing, Room
+
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+class DeviceDecoder:
+    def __init__(self, preprocessing: Preprocessing, device: str) -> None:
+        self._preprocessing, self._device = preprocessing, device
+        # nvJPEG writes outside the order of torch's streams, so it must get no memory that other work still uses.
+        self._stream, self._one_at_a_time = torch.Stream(device), threading.Lock()
+        Image.new("RGB", (16, 16)).save(trial := io.BytesIO(), "JPEG")
+        try:  # now, and not silently at each image
+            self._resized(trial.getvalue())
+        except RuntimeError as error:
+            raise AcclimateError(f"The GPU cannot decode JPEGs ({error}). Leave out --cuda-speedup jpeg.") from error
+
+    def __call__(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
+        """As `Preprocessing.pixels`, which takes every other image, and words every fault."""
+        if isinstance(source, bytes) and self._preprocessing.resize == "stretch" and (pixels := plain_pixels(source)):
+            with room(pixels), suppress(RuntimeError):
+                return self._resized(source)
+        return self._preprocessing.pixels(source, name, room)
+
+    def _resized(self, jpeg: bytes) -> Array:
+        wanted = self._preprocessing
+        with self._one_at_a_time, self._stream:
+            image = decode_jpeg(torch.frombuffer(bytearray(jpeg), dtype=torch.uint8), ImageReadMode.RGB, self._device)
+            small = torch.nn.functional.interpolate(
+                image[None].float(), (wanted.height, wanted.width), mode=wanted.interpolation, antialias=True
+            )
+            return small[0].round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def plain_pixels(data: bytes) -> int:
+    """The pixels of a whole, upright colour JPEG within the limit. Of anything else, 0."""
+    with suppress(Exception):  # a damaged header raises nearly anything
+        image = Image.open(io.BytesIO(data), formats=["JPEG"])
+        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        pixels = image.width * image.height
+        if image.mode == "RGB" and upright and data.endswith(_END_OF_IMAGE) and pixels <= MAX_PIXELS:
+            return pixels
+    return 0

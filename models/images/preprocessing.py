@@ -1,0 +1,119 @@
+"""From what a user holds to the pixels that the encoder takes. Training and serving share it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from ..arrays import Array
+from ..errors import AcclimateError
+from ..schemas.options import Options
+from .decoding import Undecoded, opened, upright_rgb
+
+ImageSource = str | PathLike[str] | bytes | Image.Image | Array
+Images = ImageSource | Iterable[ImageSource]
+Room = Callable[[int], AbstractContextManager[object]]
+Decode = Callable[[ImageSource, str, Room], Array]
+Side = Annotated[int, Field(ge=8, le=2048)]
+Resize = Literal["stretch", "crop"]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+Interpolation = Literal["bilinear", "bicubic"]
+
+
+class Preprocessing(Options):
+    """`mean` and `std` are applied inside the encoder."""
+
+    height: Side
+    width: Side
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    resize: Resize = "stretch"
+    """`stretch` takes the whole image. `crop` keeps its shape, and takes `crop_fraction` of its middle."""
+    crop_fraction: Fraction = 0.875
+    interpolation: Interpolation = "bilinear"
+    white_level: float | None = None
+    """The value of white in a 16-bit grey image, or a float one."""
+    jpeg_oversampling: int = 2
+    """A large JPEG is decoded at a reduced size, no smaller than this many times the input's. 0: never."""
+
+    def pixels(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
+        """uint8 [height, width, 3]. `room` is entered with the number of pixels, before any is decoded."""
+        with _naming_faults(source, name):
+            image = self._read(source)
+        with room(image.pixels), _naming_faults(source, name):
+            return np.asarray(self.resized(image.decode()))
+
+    def open(self, source: ImageSource) -> Image.Image:
+        """The upright RGB picture."""
+        with _naming_faults(source, ""):
+            return self._read(source).decode()
+
+    def resized(self, image: Image.Image) -> Image.Image:
+        box = self._middle(*image.size) if self.resize == "crop" else None
+        return image.resize((self.width, self.height), Image.Resampling[self.interpolation.upper()], box)
+
+    def _middle(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """What torchvision's Resize and CenterCrop would keep, rounded as they round."""
+        least_width, least_height = (int(side / self.crop_fraction + 1e-6) for side in (self.width, self.height))
+        across = max(least_width, least_height * width // height)
+        down = max(least_height, least_width * height // width)
+        left, top = round((across - self.width) / 2), round((down - self.height) / 2)
+        right, bottom = left + self.width, top + self.height
+        return left * width / across, top * height / down, right * width / across, bottom * height / down
+
+    def _read(self, source: ImageSource) -> Undecoded:
+        if isinstance(source, Image.Image | np.ndarray):
+            image = source if isinstance(source, Image.Image) else from_array(source)
+            return Undecoded(image.width * image.height, partial(upright_rgb, image, self.white_level))
+        data = source if isinstance(source, bytes) else Path(source).read_bytes()
+        return opened(data, self.jpeg_oversampling * max(self.height, self.width), self.white_level)
+
+
+def from_array(array: Array) -> Image.Image:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
+        raise AcclimateError(
+            f"an array must be uint8, height × width or height × width × 3, not {array.dtype} {array.shape}",
+            "bad_image",
+        )
+    return Image.fromarray(array)
+
+
+def as_many(images: Images) -> Iterable[ImageSource]:
+    """One image is a list of one."""
+    if isinstance(images, np.ndarray):
+        return [images] if images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4) else images
+    return [images] if isinstance(images, str | PathLike | bytes | Image.Image) else images
+
+
+def with_refs(images: Images, refs: Sequence[str | None] | None) -> list[tuple[ImageSource, str | None]]:
+    """Pairs each image with its ref: by default its path, if it has one."""
+    sources = list(as_many(images))
+    if refs is None:
+        refs = [default_ref(source) for source in sources]
+    if len(refs) != len(sources):
+        raise AcclimateError(f"There are {len(sources)} images and {len(refs)} refs. Give each image one ref.")
+    return list(zip(sources, refs, strict=True))
+
+
+def default_ref(source: ImageSource) -> str | None:
+    return fspath(source) if isinstance(source, str | PathLike) else None
+
+
+def image_name(index: int, ref: str | None) -> str:
+    """What an error calls one image of several."""
+    return f"image {index} ({ref})" if ref else f"image {index}"
+
+
+@contextmanager
+def _naming_faults(source: ImageSource, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # decoders raise nearly anything on damaged input
+        cause = getattr(error, "strerror", None) or str(error)
+        raise AcclimateError(f"Cannot read {name or source!s}: {cause}. Replace or remove it.", "bad_image") from None

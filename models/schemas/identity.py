@@ -1,0 +1,64 @@
+"""The names of streams and the ids of predictions."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import AcclimateError
+
+MAX_NAME = 128
+ID_LENGTH = 32
+LOCAL = "local"
+UNNAMED = ""
+"""Predictions outside any stream are kept as a frozen stream with this name, which no client can choose."""
+SEQUENCE = "sequence/"
+"""Starts the name of a `/v2` sequence's stream. No client can choose that either."""
+
+_LINE_DIGITS = 8
+
+
+@dataclass(frozen=True)
+class StreamKey:
+    owner: str
+    name: str
+
+    @cached_property
+    def line(self) -> str:
+        """A stable hash. It starts the stream's ids, so that an id alone leads to its stream's line."""
+        return hashlib.sha256(f"{self.owner}\0{self.name}".encode()).hexdigest()[:_LINE_DIGITS]
+
+    def new_ids(self, count: int) -> list[str]:
+        """Made of the time and chance, not a counter, so that a crash cannot bring one back."""
+        now = time.time_ns() // 1_000_000
+        return [f"{self.line}{now:011x}{secrets.randbits(52):013x}" for _ in range(count)]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Whose streams a request is about."""
+
+    owner: str = LOCAL  # of those that it names
+    everyone: bool = True  # whether lists and ids lead to other owners' too
+    operator: bool = True
+
+    @property
+    def only(self) -> str | None:
+        return None if self.everyone else self.owner
+
+    def key(self, name: str) -> StreamKey:
+        return StreamKey(self.owner, name)
+
+
+def line_of(prediction_id: str) -> str:
+    return prediction_id[:_LINE_DIGITS]
+
+
+def checked_name(name: str, of: str = "a stream") -> str:
+    """A stream's name must survive as one segment of a URL."""
+    if not 0 < len(name) <= MAX_NAME or not name.isprintable() or "/" in name or name in (".", ".."):
+        raise AcclimateError(
+            f"{name[:MAX_NAME]!r} cannot name {of}. Use 1 to {MAX_NAME} printable characters, with no '/'."
+        )
+    return name

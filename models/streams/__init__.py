@@ -1,0 +1,1 @@
+"""One client's images in order, and what is learnt from them."""

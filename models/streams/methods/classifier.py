@@ -1,0 +1,67 @@
+"""All that `refit` answers with. It is plain arrays, so that a pinned stream can store it."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Array, Tensors, nest, one_hot, unnest
+from ...classifier.bundle import Bundle
+from ...classifier.selection import Rule
+from ...upgrade.discriminant_v1 import DiscriminantV1
+from ..labels import Lessons
+from .correction import Correction
+from .discriminant import Discriminant
+from .strangeness import Strangeness
+from .window import Window, same_scene
+
+# From the projections and frozen probabilities of a window, and the projections and classes of labelled images.
+Fit = Callable[[Array, Array, Array, Array], Discriminant | DiscriminantV1]
+
+
+@dataclass(frozen=True)
+class Classifier:
+    before: Correction | None = None  # labels mend the frozen answers first, so they count where nothing has shifted
+    discriminant: Discriminant | DiscriminantV1 | None = None
+    after: Correction | None = None  # and then the errors that are left
+
+    def __call__(self, x: Array, frozen: Array) -> Array:
+        probabilities = self.before(x, frozen, frozen) if self.before else frozen
+        if self.discriminant:
+            probabilities = self.discriminant(x, probabilities)
+        return self.after(x, frozen, probabilities) if self.after else probabilities
+
+    @classmethod
+    def of(cls, bundle: Bundle, rule: Rule, window: Window | None, lessons: Lessons, fit: Fit) -> Self:
+        sources, classes = bundle.sources, len(bundle.manifest.classes)
+        z = lessons.features.astype(np.float32)
+        taught_x, truths = sources.project(z), one_hot(lessons.labels, classes)
+        before = None
+        if len(lessons):
+            taught_frozen = bundle.judge(z, rule).probabilities
+            before = Correction.of(taught_x, taught_frozen, taught_frozen, truths)
+        if window is None:
+            return cls(before)
+        x, frozen = window.projected.astype(np.float32), window.frozen(classes)
+        scene = same_scene(sources, x, frozen)
+        x, frozen = x[scene], frozen[scene]
+        if not before:
+            return cls(None, fit(x, frozen, taught_x, truths))
+        discriminant = fit(x, before(x, frozen, frozen), taught_x, truths)
+        answers = cls(before, discriminant)(taught_x, taught_frozen)
+        return cls(before, discriminant, Correction.of(taught_x, taught_frozen, answers, truths))
+
+    def tensors(self) -> Tensors:
+        parts = {name: part for name, part in asdict(self).items() if part}
+        if "discriminant" in parts:
+            parts["strangeness"] = parts["discriminant"].pop("strangeness")
+        return {key: tensor for name, part in parts.items() for key, tensor in nest(name, part).items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors) -> Self:
+        before, after = (Correction(**own) if (own := unnest(name, tensors)) else None for name in ("before", "after"))
+        if not (own := unnest("discriminant", tensors)):
+            return cls(before)
+        kind = DiscriminantV1 if "neighbours" in own else Discriminant
+        return cls(before, kind(**own, strangeness=Strangeness(**unnest("strangeness", tensors))), after)

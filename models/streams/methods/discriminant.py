@@ -1,0 +1,111 @@
+"""`refit`'s classifier, fitted to a window by expectation-maximisation that always starts from the frozen model.
+
+The model of a site, where the class y has the share π_y:
+
+    the frozen logits are what they would be on the sources, plus one offset b for the whole site
+    x | y ~ Normal(μ_y + δ + ε_y, Σ), with the sources' μ_y, one shift δ, a small ε_y, and Σ near the sources'
+
+docs/adaptation.md says how each is estimated.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array, log, rowwise, softmax
+from ...classifier.opinions import Opinions, centred_logits
+from ...classifier.sources import Sources, shrunk
+from ..class_mix import ClassMix
+from .candidates import Candidates
+from .diagnosis import Diagnosis, classes_needed, other_classes
+from .strangeness import Strangeness
+
+ROUNDS = 3
+# Priors, in images' worth of belief.
+MEAN_PRIOR = 20  # that ε is 0
+COVARIANCE_PRIOR = 500  # in the sources' covariance
+FROZEN_PRIOR = 160  # in the frozen model, against the Gaussians
+LABEL_WEIGHT = 4  # unlabelled images
+LABELS_NEEDED = 30  # for the Gaussians to count as half proven
+BLIND_CORRECTION = 0.6  # the most of b that is removed while the window may hold one class
+# Powers of the mix: 1 would be Bayes' rule, which gives up a rare class to gain on the common one.
+MIX_WEIGHT, ANSWER_MIX_WEIGHT = 0.4, 0.25
+EXPECTED_FIRMNESS = 0.67  # how closely the answers' shares are held to an expected mix
+EXPECTED_BALANCE = 0.5  # how much of its pull toward the common classes is given back
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    frozen_weight: Array
+    weight: Array  # [P, C]
+    bias: Array  # [C]
+    strangeness: Strangeness
+
+    def __call__(self, x: Array, frozen: Array) -> Array:
+        """Probabilities [N, C], from projections [N, P] and the frozen model's probabilities."""
+        adapted = softmax(self.frozen_weight * log(frozen) + rowwise(x, self.weight) + self.bias)
+        return frozen + self.strangeness(x, frozen)[:, None] * (adapted - frozen)
+
+
+def fit_discriminant(
+    sources: Sources, opinions: Opinions, mix: ClassMix, x: Array, frozen: Array, taught_x: Array, taught: Array
+) -> Discriminant:
+    """From the window's projections [N, P] and frozen probabilities [N, C], and the labelled images'."""
+    strangeness = Strangeness.of(sources, x, frozen)
+    strange = strangeness.among(x, frozen)
+    x, frozen = x[strange], frozen[strange]
+    n, centre, gram, logits = len(x), x.mean(0), x.T @ x, centred_logits(frozen)
+    site = Diagnosis.of(sources, opinions, mix, x, frozen, logits, gram / n - np.outer(centre, centre))
+    expected = site.as_expected * site.shifted
+    removed = max(expected, site.biased * (BLIND_CORRECTION + (1 - BLIND_CORRECTION) * site.spread))
+    # A mix of nearly one class says where the window lies, but holding the answers to it would lose the others.
+    held_to = expected * min(1.0, other_classes(mix.shares) / classes_needed(sources, fewest=0))
+    anchored = len(taught) / (len(taught) + LABELS_NEEDED)
+    trust = max(held_to, site.shifted * max(site.broad, anchored)) * n / (n + FROZEN_PRIOR)
+
+    correction = removed * (mix.shares @ opinions.means - logits.mean(0))
+    candidates = Candidates(logits + correction)
+    held = candidates.matched(candidates.logits, mix.shares, held_to * EXPECTED_FIRMNESS)
+    correction, start = correction + held, candidates.logits + candidates.of(held)
+    gram += LABEL_WEIGHT * taught_x.T @ taught_x
+    scores, precision = start, None
+    for _ in range(ROUNDS):
+        q = softmax(scores)
+        counts = candidates.counts(q) + LABEL_WEIGHT * taught.sum(0)
+        totals = candidates.totals(q, x) + LABEL_WEIGHT * taught.T @ taught_x
+        means = class_means(sources, counts, totals)
+        if precision is None:  # it is the costly part, and later rounds barely move it
+            precision = np.linalg.inv(class_covariance(sources, means, counts, totals, gram))
+        weight = trust * precision @ means.T
+        bias = -(means.T * weight).sum(0) / 2 + trust * MIX_WEIGHT * log(counts + n * mix.shares)
+        scores = (1 - trust) * start + candidates.dot(x, weight) + candidates.of(bias)
+        held = candidates.matched(scores, mix.shares, held_to * EXPECTED_FIRMNESS)
+        bias, scores = bias + held, scores + candidates.of(held)
+
+    bias += (1 - trust) * correction + (site.shifted - expected) * ANSWER_MIX_WEIGHT * log(
+        counts / counts.sum() / sources.mix + 0.1
+    )
+    bias -= held_to * EXPECTED_BALANCE * log(mix.shares / sources.mix + 0.01)
+    # Gaussians that were fitted to their own answers are too sure of them, so on average they may be no surer.
+    temperature = max(1.0, _margin(scores) / _margin(start)) ** (1 - anchored)
+    return Discriminant(
+        np.array((1 - trust) / temperature, np.float32), weight / temperature, bias / temperature, strangeness
+    )
+
+
+def class_means(sources: Sources, counts: Array, totals: Array) -> Array:
+    """The likeliest μ + δ + ε [C, P], from each class's count of images [C] and their sum [C, P]."""
+    shift = (totals.sum(0) - counts @ sources.means) / counts.sum()
+    return (totals + MEAN_PRIOR * (sources.means + shift)) / (counts + MEAN_PRIOR)[:, None]
+
+
+def class_covariance(sources: Sources, means: Array, counts: Array, totals: Array, gram: Array) -> Array:
+    """The likeliest Σ [P, P], where `gram` sums the images' outer products."""
+    between = means.T @ (totals - counts[:, None] * means / 2)
+    scatter = gram - between - between.T
+    return shrunk((scatter + COVARIANCE_PRIOR * sources.covariance) / (counts.sum() + COVARIANCE_PRIOR))
+
+
+def _margin(scores: Array) -> float:
+    runner_up, best = np.partition(scores, -2, axis=1)[:, -2:].mean(0)
+    return max(float(best - runner_up), 1e-6)

@@ -1,0 +1,53 @@
+"""The recent images that `refit` learns from."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Array
+from ...classifier.opinions import filled, likeliest
+from ...classifier.screening import same_frame_distance
+from ...classifier.sources import Sources
+from ...rows import Rows
+from .contract import Answered
+
+WINDOW = 1024  # images
+PERIOD = 32  # images between fits
+COPY = 0.25  # of the distance at which consecutive frames are the same: among a thousand, some lie near by chance
+# Two batches are from different scenes if their shifts differ by this much, and by this share of their sizes.
+SCENE_DISTANCE, SCENE_SHARE = 10.0, 0.6
+
+
+@dataclass(frozen=True)
+class Window(Rows):
+    projected: Array  # [N, P], fp16
+    top_classes: Array  # [N, 10]: with many classes, only the frozen model's likeliest are kept
+    top_chances: Array  # [N, 10]
+
+    @classmethod
+    def of(cls, batch: Answered) -> Self:
+        return cls(batch.inputs, *likeliest(batch.frozen))
+
+    def frozen(self, classes: int) -> Array:
+        return filled(self.top_classes, self.top_chances, classes)
+
+    def without_copies(self, added: int) -> Self:
+        """Each of the last `added` images replaces its earlier copies, so that a loop of frames cannot fill it."""
+        x = self.projected.astype(np.float32)
+        lengths, first = np.square(x).sum(1), len(x) - added
+        distances = lengths[:, None] + lengths[first:] - 2 * x @ x[first:].T
+        earlier = np.arange(len(x))[:, None] < np.arange(first, len(x))
+        copied = (earlier & (distances < COPY * same_frame_distance(x.shape[1]))).any(1)
+        return self.take(np.flatnonzero(~copied)[-WINDOW:])
+
+
+def same_scene(sources: Sources, x: Array, frozen: Array) -> Array:
+    """Which images came in batches that are shifted as the latest is. After a move, the rest would mislead."""
+    starts = np.arange(len(x), 0, -PERIOD)[::-1].clip(PERIOD) - PERIOD
+    counts = np.diff(starts, append=len(x))
+    shifts = (np.add.reduceat(x, starts) - np.add.reduceat(frozen, starts) @ sources.means) / counts[:, None]
+    chance = sources.noise / counts
+    sizes = sources.size(shifts) - chance
+    apart = sources.size(shifts - shifts[-1]) - chance - chance[-1]
+    return np.repeat(apart <= np.maximum(SCENE_DISTANCE, SCENE_SHARE * (sizes + sizes[-1])), counts)

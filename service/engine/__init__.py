@@ -1,0 +1,1 @@
+"""What runs a stream's operations: queues, threads, memory and the streams in it."""

@@ -1,0 +1,219 @@
+"""A stream in memory, whose every operation yields what the store must write."""
+
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import TypeAdapter
+
+from ...models.arrays import Array, Tensors, serialise
+from ...models.classifier.bundle import Bundle
+from ...models.classifier.selection import RuleChange
+from ...models.errors import AcclimateError
+from ...models.schemas.identity import StreamKey
+from ...models.schemas.prediction import Prediction
+from ...models.schemas.reports import LabelStatus
+from ...models.schemas.stream_settings import StreamSettings
+from ...models.streams.answers import Answers
+from ...models.streams.labels import Outcomes
+from ...models.streams.scorecard import Scorecard
+from ...models.streams.stream import Stream
+from ...models.upgrade.stream_v1 import StreamV1
+from ..metrics.streams import Card
+from ..store.schema import indexed
+from ..store.streams import Entry, Record, Stored
+from .uploads import Encoded
+
+SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
+SIGNS_EVERY, SIGNS_SECONDS = 16, 10  # images, or seconds, after which a stream's signs are worked out again
+STORED_PROBABILITIES = 20
+OVERHEAD_BYTES = 8192  # of the Python objects around the state
+ROW_BYTES = 400  # of a stored prediction's numbers and index entries
+
+FROZEN = StreamSettings(method="frozen")
+_PREDICTIONS = TypeAdapter(list[Prediction])
+
+
+class Session:
+    """Not thread-safe: the stream's line lets one operation at it at a time."""
+
+    card: Card
+
+    def __init__(self, key: StreamKey, bundle: Bundle, stored: Stored, device: str) -> None:
+        self.key = key
+        self.claim = stored.claim
+        self.scorecard = Scorecard(**stored.scorecard)
+        self._measures = self.scorecard.measures()
+        self.out_of_step = False  # with the store, after a failure: it must be loaded again
+        self._entry = Entry(stored.events)
+        self._unsaved = len(stored.since)  # images, labels and changes since the snapshot
+        self._must_save = False
+
+        earliest = stored.snapshot.settings if stored.snapshot else FROZEN.model_dump()
+        state = safetensors.numpy.load(stored.snapshot.state) if stored.snapshot else None
+        kind = StreamV1 if _is_format_1(state, stored.since) else Stream
+        self.stream = kind(bundle, StreamSettings(**earliest), device)
+        if state:
+            self.stream.restore(state)
+        self._replay(stored.since)
+        if isinstance(self.stream, StreamV1):  # saved with its next event, so that no history mixes two formats
+            self.stream, self._must_save = self.stream.upgraded(), True
+        self.configure(stored.settings)  # it may be new, or have been changed under another bundle
+        self._take_stock()
+
+    def predict(self, images: Encoded) -> list[Prediction]:
+        manifest = self.stream.bundle.manifest
+        answers, predictions = _answered(self.key, self.stream, images, recorded=True)
+        likeliest = answers.likeliest(manifest.classes, STORED_PROBABILITIES)
+        for i, prediction in enumerate(predictions):
+            row = prediction.model_dump(exclude={"heads", "probabilities", "recorded"}) | self._stamp()
+            row["probabilities"] = likeliest[i]
+            row["adapted_label"] = manifest.classes[answers.adapted_labels[i]]
+            row["position"] = int(answers.positions[i])
+            row["features"] = images.features[i].astype("<f2").tobytes()
+            row["ref_hash"] = indexed(prediction.ref)
+            row |= dict.fromkeys(["retry_hash", "request_digest", "reply"])
+            if images.ask.retry_key and i == 0:
+                row["retry_hash"], row["request_digest"] = indexed(images.ask.retry_key), images.digest()
+                row["reply"] = _PREDICTIONS.dump_json(predictions)
+            row["size"] = _size(row)
+            self._entry.predictions.append(row)
+        self._unsaved += len(predictions)
+        return predictions
+
+    def label(self, labelled: Sequence[tuple[Any, str]]) -> list[LabelStatus]:
+        """Takes (stored prediction, true class) pairs."""
+        for row, truth in labelled:
+            earlier = self._entry.true_labels.get(row.id, row.true_label)
+            self.scorecard.count(truth, row.adapted_label, row.frozen_label, replacing=earlier)
+            self._entry.true_labels[row.id] = truth
+        self._entry.stream["scorecard"] = self.scorecard.model_dump()
+        self._measures = self.scorecard.measures()
+        manifest = self.stream.bundle.manifest
+        taught = self._teach([(row, truth) for row, truth in labelled if row.model == manifest.fingerprint])
+        return ["applied" if row.id in taught else "recorded" for row, _ in labelled]
+
+    def configure(self, changes: Record, locked: bool | None = None) -> None:
+        settings = StreamSettings.parse(self.stream.settings.model_dump() | changes)
+        if settings != self.stream.settings:
+            self.stream.configure(settings)
+            self._entry.stream["settings"] = record = settings.model_dump(mode="json")
+            self._note("settings", record)
+            # A private encoder cannot be replayed, and a later release might replay a pinned stream otherwise.
+            if settings.private_encoder or settings.mode == "pinned":
+                self.save()
+        if locked is not None:
+            self._entry.stream["locked"] = locked
+
+    def reset(self) -> None:
+        self.stream.reset()
+        self._note("reset", {})
+        self.save()
+
+    def save(self) -> None:
+        """Adds a snapshot to the next entry, if the last is out of date."""
+        self._must_save |= self._unsaved > 0
+
+    def take_entry(self) -> Entry:
+        """What has happened since the last call."""
+        entry, self._entry = self._entry, Entry(self._entry.end)
+        self.counts = self.stream.counts()
+        if self._signs_hold(entry):
+            self.card = self.card.with_counts(self.counts)
+        else:
+            self._take_stock()
+        entry.vitals = self._vitals | self.counts
+        if self._must_save or self._unsaved >= SNAPSHOT_EVERY:
+            settings = self.stream.settings.model_dump(mode="json")
+            entry.snapshot = {"settings": settings, "state": serialise(self.stream.state())}
+            self._unsaved, self._must_save = 0, False
+        return entry
+
+    def _teach(self, labelled: list[tuple[Any, str]]) -> set[str]:
+        """Returns the ids of the predictions that it learnt from."""
+        if not labelled:
+            return set()
+        number = {name: c for c, name in enumerate(self.stream.bundle.manifest.classes)}
+        outcomes = {
+            "positions": [row.position for row, _ in labelled],
+            "labels": [number[truth] for _, truth in labelled],
+            "adapted": [number[row.adapted_label] for row, _ in labelled],
+            "frozen": [number[row.frozen_label] for row, _ in labelled],
+        }
+        # The event repeats the features, so that a replay needs no older row.
+        features = b"".join(row.features for row, _ in labelled)
+        self._note("labels", outcomes, features)
+        taught = self._apply_labels(outcomes, features)
+        return {row.id for (row, _), learnt in zip(labelled, taught, strict=True) if learnt}
+
+    def _apply_labels(self, columns: Record, features: bytes) -> Array:
+        outcomes = Outcomes(**{name: np.array(column) for name, column in columns.items()})
+        return self.stream.teach(outcomes, np.frombuffer(features, "<f2").reshape(len(outcomes), -1))
+
+    def _take_stock(self) -> None:
+        """Leaves values that other threads can read while the stream moves on."""
+        vitals = self.stream.vitals()
+        self.counts = self.stream.counts()
+        self.card = Card.of(self.key, self.stream.bundle.manifest.heads, vitals, self._measures)
+        self.size = OVERHEAD_BYTES + self.stream.nbytes
+        self._vitals: Record = vitals.model_dump()
+        self._stock_taken = time.monotonic()
+
+    def _signs_hold(self, entry: Entry) -> bool:
+        """They cost more than an answer, and a few more images barely move those of a busy stream."""
+        images = self.counts["images"]
+        few = images - self._vitals["images"] < min(SIGNS_EVERY, images / SIGNS_EVERY)
+        return few and bool(entry.predictions) and time.monotonic() < self._stock_taken + SIGNS_SECONDS
+
+    def _stamp(self) -> Record:
+        return {"number": self._entry.end, "time": time.time()}
+
+    def _note(self, kind: str, detail: Record, features: bytes | None = None) -> None:
+        self._entry.changes.append({"kind": kind, "detail": detail, "features": features} | self._stamp())
+        self._unsaved += len(detail["labels"]) if kind == "labels" else 1
+
+    def _replay(self, events: list[Any]) -> None:
+        for kind, rows in groupby(events, lambda row: getattr(row, "kind", "image")):
+            if kind == "image":
+                self.stream.predict(np.stack([np.frombuffer(row.features, "<f2") for row in rows]))
+            elif kind == "settings":
+                for row in rows:
+                    self.stream.configure(StreamSettings(**row.detail))
+            elif kind == "labels":
+                for row in rows:
+                    self._apply_labels(row.detail, row.features)
+            elif kind == "reset":
+                self.stream.reset()
+
+
+def unrecorded_answers(key: StreamKey, bundle: Bundle, images: Encoded) -> list[Prediction]:
+    """While the store is failing. The stream's own state is not touched, so it stays as it was stored."""
+    return _answered(key, Stream(bundle, FROZEN), images, recorded=False)[1]
+
+
+def earlier_answers(row: Any, images: Encoded) -> list[Prediction]:
+    if row.request_digest != images.digest():
+        raise AcclimateError("This retry key was used for another request. Give each its own.", "key_reused")
+    return _PREDICTIONS.validate_json(row.reply)
+
+
+def _is_format_1(state: Tensors | None, events: list[Any]) -> bool:
+    """Its snapshots name no format, and its settings have no `expected_mix`."""
+    if state:
+        return "format" not in state
+    return any(getattr(row, "kind", "") == "settings" and "expected_mix" not in row.detail for row in events)
+
+
+def _answered(key: StreamKey, stream: Stream, images: Encoded, recorded: bool) -> tuple[Answers, list[Prediction]]:
+    detail = images.ask.detail
+    pixels = np.stack(images.pixels) if stream.settings.private_encoder else None
+    answers = stream.predict(images.features, pixels, detail if isinstance(detail, RuleChange) else None)
+    return answers, answers.worded(stream.bundle.manifest, key.new_ids(len(answers)), images.refs, detail, recorded)
+
+
+def _size(row: Record) -> int:
+    texts = sum(len(value) for value in row.values() if isinstance(value, str | bytes))
+    return ROW_BYTES + texts + sum(len(name) + 26 for name in row["probabilities"])

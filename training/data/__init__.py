@@ -1,0 +1,1 @@
+"""Listing, splitting and reading labelled images."""

@@ -1,0 +1,163 @@
+"""What adaptation would do, found by replaying labelled images through the server's own streams."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, get_args
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ...models.arrays import Array, entropy
+from ...models.classifier.bundle import Bundle, Figures
+from ...models.encoders.runtime import BATCH, Runtime
+from ...models.errors import AcclimateError, unknown
+from ...models.schemas.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
+from ...models.streams.answers import Answers
+from ...models.streams.class_mix import check_expected_mix
+from ...models.streams.estimate import Estimate
+from ...models.streams.stream import Stream
+from ..data.dataset import Dataset, Entry, domains_named, of_classes
+from ..data.features import features_of, pixel_batches, readable
+from ..progress import say, some, track
+from .baselines import lame, t3a, tent
+from .scenarios import ACROSS_DOMAINS, SCENARIOS
+from .scores import calibration_error, figures, recalls
+
+METHODS = (*get_args(MethodName), "t3a", "lame", "tent")
+ALL_DOMAINS = "(all)"
+CURVE_POINTS = 40
+DEFAULTS = StreamSettings()
+
+
+class Result(Figures):
+    domain: str
+    method: str
+    scenario: str
+    gain: float
+    """Accuracy, less the frozen model's on the same images."""
+    calibration_error: float
+    estimated_accuracy: float | None
+    """What the stream would have said with no labels."""
+    estimated_accuracy_range: tuple[float, float] | None = None
+    recall: dict[str, float]
+    curve: list[tuple[int, float]] = Field(exclude=True)
+    """Images so far, and the accuracy since the last point."""
+
+
+class HeadResult(BaseModel):
+    domain: str | None
+    accuracy: float
+    entropy: float
+
+
+class Evaluation(BaseModel):
+    results: list[Result]
+    precision: str
+    heads: dict[str, list[HeadResult]]
+    """How each frozen head does on each domain."""
+
+
+def evaluate(
+    bundle: Bundle,
+    runtime: Runtime,
+    entries: Sequence[Entry],
+    domains: Sequence[str],
+    methods: Sequence[str],
+    scenarios: Sequence[str],
+    seed: int,
+    skip_unreadable: bool = False,
+    settings: StreamSettings = DEFAULTS,
+) -> Evaluation:
+    methods = _chosen("method", methods or ["frozen", DEFAULT_METHOD], METHODS)
+    scenarios = _chosen("scenario", scenarios or ["as-is", "shuffled"], list(SCENARIOS))
+    check_expected_mix(settings.expected_mix, bundle.manifest.classes)
+    wanted = domains_named(domains, entries)
+    entries = [entry for entry in entries if not wanted or entry.domain in wanted]
+    if not (entries := of_classes(bundle.manifest.classes, entries)):
+        raise AcclimateError(
+            f"No image is of the model's classes: {', '.join(bundle.manifest.classes[:20])}. Check the layout."
+        )
+    data = Dataset.of(readable(entries, bundle.manifest.preprocessing, skip_unreadable)[0], bundle.manifest.classes)
+    if len(data.domains) == 1 and set(scenarios) & set(ACROSS_DOMAINS):
+        say("With one domain, mixed and switching are the same as shuffled")
+    if sources := [domain for domain in data.domains if domain in bundle.manifest.domains]:
+        say(f"Warning: the model was trained on {some(sources)}, and may have seen these images. Choose with --domain.")
+    z = features_of(data.images, bundle.manifest.preprocessing, runtime, "Features")
+
+    members = {domain: np.flatnonzero(data.origins == k) for k, domain in enumerate(data.domains)}
+    streams = [
+        (domain, own, name) for domain, own in members.items() for name in scenarios if name not in ACROSS_DOMAINS
+    ]
+    streams += [(ALL_DOMAINS, np.arange(len(z)), name) for name in scenarios if name in ACROSS_DOMAINS]
+    frozen_right = bundle.judge(z).probabilities.argmax(1) == data.labels
+    results = []
+    for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
+        rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
+        answered = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
+        results.append(
+            _result(data.take(rows), frozen_right[rows], *answered, domain=domain, method=method, scenario=scenario)
+        )
+    return Evaluation(
+        results=results,
+        precision=runtime.precision,
+        heads={name: _heads_on(bundle, z[own], data.labels[own]) for name, own in members.items()},
+    )
+
+
+def replay(
+    bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings
+) -> tuple[Array, Estimate | None]:
+    """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
+    if method == "t3a":
+        return t3a(bundle, z), None
+    if method == "lame":
+        return lame(bundle, z), None
+    if method == "tent":
+        return tent(bundle, images, device), None
+    stream = Stream(bundle, settings.model_copy(update={"method": method}), device)
+    if stream.settings.private_encoder:
+        batches = zip(range(0, len(z), BATCH), pixel_batches(images, bundle.manifest.preprocessing), strict=True)
+        answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
+    else:
+        answers = stream.predict(z)
+    return answers.probabilities, Estimate.of(bundle, *whole_signs(bundle, z, answers))
+
+
+def whole_signs(bundle: Bundle, z: Array, answers: Answers) -> tuple[float, float, int]:
+    """What an estimate needs, over all of a stream's images where a server takes the recent ones."""
+    sources, frozen = bundle.sources, bundle.judge(z).probabilities
+    shift = sources.shift_score(sources.project(z).sum(0), frozen.sum(0), len(z))
+    return float(answers.vouched.mean()), shift, len(z)
+
+
+def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+    return list(dict.fromkeys(names))
+
+
+def _result(
+    data: Dataset, frozen_right: Array, probabilities: Array, estimate: Estimate | None, **names: Any
+) -> Result:
+    labels = data.labels
+    right = probabilities.argmax(1) == labels
+    stretches = np.array_split(np.arange(len(data)), np.clip(len(data) // BATCH, 1, CURVE_POINTS))
+    return Result(
+        **dict(figures(probabilities, labels)),
+        **names,
+        gain=right.mean() - frozen_right.mean(),
+        calibration_error=calibration_error(probabilities, labels),
+        estimated_accuracy=estimate.accuracy if estimate else None,
+        estimated_accuracy_range=estimate.range if estimate else None,
+        recall={data.classes[label]: share for label, share in recalls(probabilities, labels).items()},
+        curve=[(rows[-1] + 1, right[rows].mean()) for rows in stretches],
+    )
+
+
+def _heads_on(bundle: Bundle, z: Array, labels: Array) -> list[HeadResult]:
+    opinions = bundle.judge(z).head_probabilities.swapaxes(0, 1)
+    return [
+        HeadResult(domain=domain, accuracy=figures(own, labels).accuracy, entropy=entropy(own).mean())
+        for domain, own in zip(bundle.manifest.heads, opinions, strict=True)
+    ]

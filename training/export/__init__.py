@@ -1,0 +1,1 @@
+"""The encoder as ONNX, in fp32 and INT8."""

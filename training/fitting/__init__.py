@@ -1,0 +1,1 @@
+"""Fitting an encoder and its heads."""

@@ -1,0 +1,47 @@
+"""Gathers the statistics of the source features that streams compare themselves with."""
+
+import numpy as np
+
+from ...models.arrays import Array, entropy
+from ...models.classifier.sources import Sources, evened
+from ..data.dataset import Dataset
+
+COMPONENTS = 256
+CELL_PRIOR = 8  # images' worth of belief that a class looks the same in one domain as in all
+
+
+def describe_sources(z: Array, train: Dataset, validation_probabilities: Array, validation_labels: Array) -> Sources:
+    centred = evened(z)
+    centre = centred.mean(0)
+    centred -= centre
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(z))
+    variances, axes = variances[::-1][:COMPONENTS].clip(0), axes[:, ::-1][:, :COMPONENTS]
+    # Half whitened, so that the first few components do not drown the rest.
+    projection = axes * (variances + 1e-4 * variances[0] + 1e-12) ** -0.25
+    x = centred @ projection
+
+    cells = (len(train.domains), len(train.classes))
+    totals, counts = np.zeros((*cells, x.shape[1])), np.zeros((*cells, 1))
+    np.add.at(totals, (train.origins, train.labels), x)
+    np.add.at(counts, (train.origins, train.labels), 1)
+    means = totals.sum(0) / counts.sum(0)
+    spread = x - means[train.labels]
+    scale = max(float(np.sqrt(np.square(spread).mean())), 1e-6)
+
+    accuracy = (validation_probabilities.argmax(1) == validation_labels).mean()
+    statistics = {
+        "centre": centre,
+        "projection": projection / scale,
+        "means": means / scale,
+        "domain_means": (totals + CELL_PRIOR * means) / (counts + CELL_PRIOR) / scale,
+        "covariance": spread.T @ spread / len(x) / scale**2,
+        "mix": counts.sum(0)[:, 0] / len(x),
+        "confidence_threshold": np.quantile(validation_probabilities.max(1), 1 - accuracy),
+        "entropy_bound": np.quantile(entropy(validation_probabilities), 0.75),
+    }
+    return Sources(**{name: np.asarray(value, np.float32, order="C") for name, value in statistics.items()})
+
+
+def mean_features(z: Array, train: Dataset) -> Array:
+    """[C, D]."""
+    return np.stack([z[train.labels == label].mean(0) for label in range(len(train.classes))])
