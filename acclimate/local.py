@@ -9,11 +9,11 @@ import numpy as np
 
 from .models.classifier.bundle import Bundle
 from .models.encoders.runtime import BATCH, Runtime, rounded
-from .models.images.preprocessing import Images, image_name, with_refs
+from .models.images.inputs import Images, image_name, with_refs
+from .models.schemas.expected_mix import check_expected_mix
 from .models.schemas.identity import LOCAL, UNNAMED, StreamKey
 from .models.schemas.prediction import Detail, Prediction
 from .models.schemas.stream_settings import StreamSettings
-from .models.streams.class_mix import check_expected_mix
 from .models.streams.stream import Stream
 
 

@@ -10,7 +10,7 @@ from ..client import Client
 from ..client.transport import in_requests
 from ..models.errors import AcclimateError, listed
 from ..models.images.files import images_under, portable
-from ..models.images.preprocessing import image_name
+from ..models.images.inputs import image_name
 from ..models.schemas.identity import checked_name
 from ..models.schemas.prediction import Prediction
 from ..training.progress import say, some

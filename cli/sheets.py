@@ -10,8 +10,7 @@ from ..models.errors import AcclimateError
 from ..models.images.files import portable
 from ..models.schemas.identity import ID_LENGTH
 from ..models.schemas.prediction import Prediction
-from ..training.data.dataset import folded
-from ..training.data.tables import HEADINGS, read_table
+from ..training.data.tables import HEADINGS, folded, read_table
 
 UNRECORDED = "unrecorded"  # in place of an id: by its ref alone, a label could reach another image of that name
 WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id"]

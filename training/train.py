@@ -7,11 +7,11 @@ from ..models.arrays import Array, nest
 from ..models.classifier.bundle import Bundle, Figures, Manifest, check_destination
 from ..models.classifier.opinions import Opinions
 from ..models.classifier.screening import blank_features
-from ..models.classifier.selection import Rule
 from ..models.encoders.backbones import TransformersBackbone
 from ..models.encoders.encoder import Encoder
 from ..models.encoders.runtime import OnnxRuntime, TorchRuntime, choose_device
 from ..models.errors import AcclimateError
+from ..models.schemas.rule import Rule
 from .data.dataset import Dataset
 from .data.features import features_of, pixel_batches
 from .data.listing import is_built_in, list_images

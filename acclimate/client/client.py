@@ -9,7 +9,7 @@ from urllib.parse import quote
 import numpy as np
 
 from ..models.errors import AcclimateError
-from ..models.images.preprocessing import Images, ImageSource, as_many, default_ref, with_refs
+from ..models.images.inputs import Images, ImageSource, as_many, default_ref, with_refs
 from ..models.schemas.identity import checked_name
 from ..models.schemas.prediction import Prediction
 from ..models.schemas.reports import LabelStatus, PastPrediction, StreamReport

@@ -13,7 +13,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from ..models.errors import AcclimateError
-from ..models.images.preprocessing import ImageSource
+from ..models.images.inputs import ImageSource
 from ..models.schemas.prediction import Prediction
 from ..models.schemas.reports import MAX_FRAME
 from .transport import Passing, Transport, file_bytes

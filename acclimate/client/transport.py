@@ -15,7 +15,7 @@ from PIL import Image
 
 from ..models.errors import AcclimateError
 from ..models.images.decoding import is_deep, upright_rgb
-from ..models.images.preprocessing import ImageSource, from_array
+from ..models.images.inputs import ImageSource, from_array
 
 T = TypeVar("T")
 

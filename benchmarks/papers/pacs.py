@@ -8,8 +8,8 @@ from typing import get_args
 
 import numpy as np
 
-from acclimate.models.classifier.selection import Selection
 from acclimate.models.encoders.runtime import OnnxRuntime, choose_device, cores
+from acclimate.models.schemas.rule import Selection
 from acclimate.training.data.dataset import Dataset
 from acclimate.training.data.split import divide
 from acclimate.training.export.graph import export_graph

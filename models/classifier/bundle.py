@@ -19,11 +19,11 @@ from ..encoders.runtime import OnnxRuntime, Precision, Runtime, Speedup, choose_
 from ..errors import AcclimateError, unknown
 from ..images.preprocessing import Preprocessing
 from ..schemas.options import in_words
+from ..schemas.rule import Rule
 from ..upgrade.bundle_v1 import simulated_opinions
 from .heads import Heads, Verdict
 from .opinions import Opinions
 from .screening import Blanks, blank_features
-from .selection import Rule
 from .sources import Sources
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, entropy, rowwise, softmax, unit
-from .selection import Rule, Selection, soft_weights
+from ..schemas.rule import Rule, Selection
+from .selection import soft_weights
 
 
 @dataclass(frozen=True)

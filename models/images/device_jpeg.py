@@ -11,7 +11,8 @@ from torchvision.io import ImageReadMode, decode_jpeg
 from ..arrays import Array
 from ..errors import AcclimateError
 from .decoding import MAX_PIXELS
-from .preprocessing import ImageSource, Preprocessing, Room
+from .inputs import ImageSource
+from .preprocessing import Preprocessing, Room
 
 _END_OF_IMAGE = b"\xff\xd9"
 

@@ -1,9 +1,8 @@
 """From what a user holds to the pixels that the encoder takes. Training and serving share it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,9 +14,8 @@ from ..arrays import Array
 from ..errors import AcclimateError
 from ..schemas.options import Options
 from .decoding import Undecoded, opened, upright_rgb
+from .inputs import ImageSource, from_array
 
-ImageSource = str | PathLike[str] | bytes | Image.Image | Array
-Images = ImageSource | Iterable[ImageSource]
 Room = Callable[[int], AbstractContextManager[object]]
 Decode = Callable[[ImageSource, str, Room], Array]
 Side = Annotated[int, Field(ge=8, le=2048)]
@@ -73,41 +71,6 @@ class Preprocessing(Options):
             return Undecoded(image.width * image.height, partial(upright_rgb, image, self.white_level))
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
         return opened(data, self.jpeg_oversampling * max(self.height, self.width), self.white_level)
-
-
-def from_array(array: Array) -> Image.Image:
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
-        raise AcclimateError(
-            f"an array must be uint8, height × width or height × width × 3, not {array.dtype} {array.shape}",
-            "bad_image",
-        )
-    return Image.fromarray(array)
-
-
-def as_many(images: Images) -> Iterable[ImageSource]:
-    """One image is a list of one."""
-    if isinstance(images, np.ndarray):
-        return [images] if images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4) else images
-    return [images] if isinstance(images, str | PathLike | bytes | Image.Image) else images
-
-
-def with_refs(images: Images, refs: Sequence[str | None] | None) -> list[tuple[ImageSource, str | None]]:
-    """Pairs each image with its ref: by default its path, if it has one."""
-    sources = list(as_many(images))
-    if refs is None:
-        refs = [default_ref(source) for source in sources]
-    if len(refs) != len(sources):
-        raise AcclimateError(f"There are {len(sources)} images and {len(refs)} refs. Give each image one ref.")
-    return list(zip(sources, refs, strict=True))
-
-
-def default_ref(source: ImageSource) -> str | None:
-    return fspath(source) if isinstance(source, str | PathLike) else None
-
-
-def image_name(index: int, ref: str | None) -> str:
-    """What an error calls one image of several."""
-    return f"image {index} ({ref})" if ref else f"image {index}"
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from ..classifier.selection import RuleChange
 from .options import Options
+from .rule import RuleChange
 
 
 class HeadOpinion(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..streams.scorecard import Measures
+from .measures import Measures
 from .options import Options
 from .prediction import Prediction
 from .stats import Vitals

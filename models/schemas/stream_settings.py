@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..classifier.selection import RuleChange
-from ..streams.class_mix import ExpectedMix
+from .expected_mix import ExpectedMix
+from .rule import RuleChange
 
 MethodName = Literal["frozen", "refit", "retrain-heads", "retrain-all"]
 DEFAULT_METHOD: MethodName = "refit"

@@ -4,24 +4,7 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-
-class ClassMeasures(BaseModel):
-    labels: int
-    recall: float | None
-    precision: float | None
-    frozen_recall: float | None
-    frozen_precision: float | None
-
-
-class Measures(BaseModel):
-    """The method's answers and the frozen model's, on the same labelled images."""
-
-    labels: int = 0
-    accuracy: float | None = None
-    frozen_accuracy: float | None = None
-    balanced_accuracy: float | None = None
-    frozen_balanced_accuracy: float | None = None
-    classes: dict[str, ClassMeasures] = {}
+from ..schemas.measures import ClassMeasures, Measures
 
 
 class Counts(BaseModel):

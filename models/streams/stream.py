@@ -6,7 +6,7 @@ from ..arrays import Array, Tensors, entropy, keep_last, nest, unnest
 from ..classifier.bundle import Bundle
 from ..classifier.heads import Verdict
 from ..classifier.screening import changed
-from ..classifier.selection import Rule, RuleChange
+from ..schemas.rule import Rule, RuleChange
 from ..schemas.stats import Vitals
 from ..schemas.stream_settings import StreamSettings
 from .answers import Answers

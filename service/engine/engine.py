@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_limits
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Decode, Preprocessing
+from ...models.schemas.expected_mix import check_expected_mix
 from ...models.schemas.identity import UNNAMED, Reach, StreamKey
 from ...models.schemas.prediction import Prediction
 from ...models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
 from ...models.schemas.stream_settings import StreamSettings
-from ...models.streams.class_mix import check_expected_mix
 from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings

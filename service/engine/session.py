@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 
 from ...models.arrays import Array, Tensors, serialise
 from ...models.classifier.bundle import Bundle
-from ...models.classifier.selection import RuleChange
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.prediction import Prediction
 from ...models.schemas.reports import LabelStatus
+from ...models.schemas.rule import RuleChange
 from ...models.schemas.stream_settings import StreamSettings
 from ...models.streams.answers import Answers
 from ...models.streams.labels import Outcomes

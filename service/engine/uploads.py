@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ...models.arrays import Array
 from ...models.errors import AcclimateError
-from ...models.images.preprocessing import Decode, image_name
+from ...models.images.inputs import image_name
+from ...models.images.preprocessing import Decode
 from ...models.schemas.prediction import Detail
 from .budget import Lease
 

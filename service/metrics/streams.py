@@ -14,8 +14,8 @@ from prometheus_client.registry import Collector
 
 from ...models.arrays import Array
 from ...models.schemas.identity import StreamKey
+from ...models.schemas.measures import Measures
 from ...models.schemas.stats import Vitals
-from ...models.streams.scorecard import Measures
 
 MAX_STREAMS = 200
 MAX_DETAILED = 20  # streams, with series for their heads and classes

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from acclimate import AcclimateError
+from acclimate.models.schemas.expected_mix import check_expected_mix
 from acclimate.models.schemas.stream_settings import StreamSettings
-from acclimate.models.streams.class_mix import ClassMix, check_expected_mix
+from acclimate.models.streams.class_mix import ClassMix
 
 CLASSES, SOURCES = ["dent", "good", "rust"], np.float32([0.5, 0.375, 0.125])
 

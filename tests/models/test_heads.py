@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acclimate.models.classifier.heads import Heads
-from acclimate.models.classifier.selection import Rule, soft_weights
+from acclimate.models.classifier.selection import soft_weights
+from acclimate.models.schemas.rule import Rule
 
 Z = np.array([[3.0, 4.0]], np.float32)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from acclimate.models.classifier.selection import Rule
+from acclimate.models.schemas.rule import Rule
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.methods.retrain_all import NetworkStudent
 from acclimate.models.streams.stream import Stream

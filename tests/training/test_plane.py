@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from acclimate.models.classifier.selection import Rule
+from acclimate.models.schemas.rule import Rule
 from acclimate.training.data.dataset import Dataset
 from acclimate.training.fitting.calibration import choose_rule, complete_heads
 from acclimate.training.fitting.probe import Linear, fit_linear

@@ -12,9 +12,9 @@ from acclimate import AcclimateError
 from acclimate.models.arrays import softmax
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.classifier.heads import Heads
-from acclimate.models.classifier.selection import Rule
 from acclimate.models.encoders.runtime import OnnxRuntime
 from acclimate.models.images.files import images_under
+from acclimate.models.schemas.rule import Rule
 from acclimate.training.data.listing import list_images
 from acclimate.training.evaluation.replay import evaluate
 from acclimate.training.evaluation.scores import figures

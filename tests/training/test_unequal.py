@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from acclimate.models.arrays import entropy
-from acclimate.models.classifier.selection import Rule
 from acclimate.models.images.preprocessing import Preprocessing
+from acclimate.models.schemas.rule import Rule
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
 from acclimate.training.data.dataset import Dataset

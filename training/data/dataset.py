@@ -1,6 +1,5 @@
 """Labelled images: as they were listed, and as numbered arrays."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ import numpy as np
 from ...models.arrays import Array
 from ...models.errors import AcclimateError, unknown
 from ..progress import say
+from .tables import folded
 
 Split = Literal["train", "validation", "test"]
 
@@ -85,7 +85,3 @@ def one_spelling(kind: str, names: Iterable[str], fixed: Sequence[str] = ()) -> 
         if name != chosen:
             say(f"Reading the {kind} {name!r} as {chosen!r}")
     return spelling
-
-
-def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")

@@ -8,9 +8,9 @@ from pathlib import Path
 from ...models.errors import AcclimateError, unknown
 from ...models.images.files import files_under, images_in, images_under, is_image, portable, subfolders
 from ..progress import say
-from .dataset import Entry, Split, folded, one_spelling
+from .dataset import Entry, Split, one_spelling
 from .mnist import BUILT_IN, COLOUR_AGREEMENT, mnist_entries
-from .tables import HEADINGS, read_table
+from .tables import HEADINGS, folded, read_table
 
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(["train", "training"], "train"),

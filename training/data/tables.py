@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -69,6 +70,10 @@ def read_table(
         f"{path} has no header row that names the columns {wanted}. It starts {start!r}. "
         "Add such a row, or rename the columns."
     )
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def _heading(cell: str) -> str:

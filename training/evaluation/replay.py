@@ -11,9 +11,9 @@ from ...models.arrays import Array, entropy
 from ...models.classifier.bundle import Bundle, Figures
 from ...models.encoders.runtime import BATCH, Runtime
 from ...models.errors import AcclimateError, unknown
+from ...models.schemas.expected_mix import check_expected_mix
 from ...models.schemas.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
 from ...models.streams.answers import Answers
-from ...models.streams.class_mix import check_expected_mix
 from ...models.streams.estimate import Estimate
 from ...models.streams.stream import Stream
 from ..data.dataset import Dataset, Entry, domains_named, of_classes

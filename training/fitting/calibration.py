@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.arrays import Array
 from ...models.classifier.heads import Heads
-from ...models.classifier.selection import Rule, Selection
+from ...models.schemas.rule import Rule, Selection
 from ..evaluation.scores import log_loss, merit
 from .probe import POOLED_DECAY, Linear, fit_linear
 

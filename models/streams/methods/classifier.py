@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array, Tensors, nest, one_hot, unnest
 from ...classifier.bundle import Bundle
-from ...classifier.selection import Rule
+from ...schemas.rule import Rule
 from ...upgrade.discriminant_v1 import DiscriminantV1
 from ..labels import Lessons
 from .correction import Correction

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from ...arrays import Array, Tensors
 from ...classifier.heads import Verdict
-from ...classifier.selection import Rule
 from ...rows import Rows
+from ...schemas.rule import Rule
 from ...schemas.stream_settings import StreamSettings
 from ..labels import Lessons
 

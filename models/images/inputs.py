@@ -1,0 +1,48 @@
+"""The kinds of image that a caller can give, and their refs."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike, fspath
+
+import numpy as np
+from PIL import Image
+
+from ..arrays import Array
+from ..errors import AcclimateError
+
+ImageSource = str | PathLike[str] | bytes | Image.Image | Array
+Images = ImageSource | Iterable[ImageSource]
+
+
+def from_array(array: Array) -> Image.Image:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
+        raise AcclimateError(
+            f"an array must be uint8, height × width or height × width × 3, not {array.dtype} {array.shape}",
+            "bad_image",
+        )
+    return Image.fromarray(array)
+
+
+def as_many(images: Images) -> Iterable[ImageSource]:
+    """One image is a list of one."""
+    if isinstance(images, np.ndarray):
+        return [images] if images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4) else images
+    return [images] if isinstance(images, str | PathLike | bytes | Image.Image) else images
+
+
+def with_refs(images: Images, refs: Sequence[str | None] | None) -> list[tuple[ImageSource, str | None]]:
+    """Pairs each image with its ref: by default its path, if it has one."""
+    sources = list(as_many(images))
+    if refs is None:
+        refs = [default_ref(source) for source in sources]
+    if len(refs) != len(sources):
+        raise AcclimateError(f"There are {len(sources)} images and {len(refs)} refs. Give each image one ref.")
+    return list(zip(sources, refs, strict=True))
+
+
+def default_ref(source: ImageSource) -> str | None:
+    return fspath(source) if isinstance(source, str | PathLike) else None
+
+
+def image_name(index: int, ref: str | None) -> str:
+    """What an error calls one image of several."""
+    return f"image {index} ({ref})" if ref else f"image {index}"
