@@ -9,7 +9,7 @@ import numpy as np
 
 from acclimate.models.arrays import Array, serialise
 from acclimate.models.classifier.bundle import Bundle
-from acclimate.models.schemas.identity import Reach
+from acclimate.models.schemas.identity import OwnerScope
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
 from acclimate.service.store import streams
@@ -30,5 +30,7 @@ def store_streams(store: Path | str, bundle: Bundle, z: Array, method: str, leng
         database = open_database(f"sqlite:///{store}" if isinstance(store, Path) else store, stack)
         for name, length in enumerate(lengths):
             with database.begin() as db:
-                stored = streams.load(db, Reach().key(str(name)), bundle.manifest.fingerprint, settings, len(lengths))
+                stored = streams.load(
+                    db, OwnerScope().key(str(name)), bundle.manifest.fingerprint, settings, len(lengths)
+                )
                 streams.write(db, stored.claim, entry(length))

@@ -32,7 +32,7 @@ def accuracies(case: Case, rows: Array) -> list[float]:
     for start in range(0, len(z), EVERY):
         part, known = slice(start, start + EVERY), np.arange(0, start - DELAY + 1, EVERY)
         if len(new := known[-1:]):
-            stream.teach(Outcomes(new, labels[new], taught[new], frozen[new]), z[new])
+            stream.add_labels(Outcomes(new, labels[new], taught[new], frozen[new]), z[new])
         taught[part] = stream.predict(z[part]).probabilities.argmax(1)
         if len(set(labels[known])) > 1:  # until then, the frozen model answers for it
             head = make_pipeline(StandardScaler(), LogisticRegression(C=0.1)).fit(z[known], labels[known])

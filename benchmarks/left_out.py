@@ -19,7 +19,7 @@ from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams import estimate
 from acclimate.models.streams.methods import diagnosis, discriminant
 from acclimate.models.streams.stream import Stream
-from acclimate.training.evaluation.replay import whole_signs
+from acclimate.training.evaluation.replay import whole_stats
 
 from .adaptation import estimate_figures, streams, summary
 from .cases import FIELD, Case, cases
@@ -85,12 +85,12 @@ class Shuffled:
     family: str
     data_set: str
     bundle: Bundle
-    signs: tuple[float, float, int]
+    stats: tuple[float, float, int]
     replay: Replay
 
     def under(self, half_meaning: float, doubt: float = DOUBTS[0]) -> Replay:
         with changed({(estimate, "HALF_MEANING"): half_meaning, (estimate, "GREATEST_DOUBT"): doubt}):
-            return replace(self.replay, estimate=estimate.Estimate.of(self.bundle, *self.signs))
+            return replace(self.replay, estimate=estimate.Estimate.of(self.bundle, *self.stats))
 
 
 def shuffled(found: dict[str, list[Case]], count: int) -> Iterator[Shuffled]:
@@ -99,7 +99,7 @@ def shuffled(found: dict[str, list[Case]], count: int) -> Iterator[Shuffled]:
             z, labels = case.z[rows], case.labels[rows]
             answers = Stream(case.bundle, StreamSettings()).predict(z)
             replay = Replay(labels, answers.adapted_labels == labels, answers.frozen_labels == labels, None)
-            yield Shuffled(family, case.data_set, case.bundle, whole_signs(case.bundle, z, answers), replay)
+            yield Shuffled(family, case.data_set, case.bundle, whole_stats(case.bundle, z, answers), replay)
 
 
 def best_estimate(seen: Sequence[Shuffled]) -> tuple[float, float]:

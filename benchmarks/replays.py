@@ -94,7 +94,7 @@ def replayed(case: Case, rows: Array, method: str = "refit") -> Replay:
     z, labels = case.z[rows], case.labels[rows]
     settings = StreamSettings(expected_mix=told_mix(method, case.bundle.manifest.classes, labels))
     probabilities, estimate = replay(case.bundle, method.partition(",")[0], z, rows[:0], "cpu", settings)
-    frozen = case.bundle.judge(z).probabilities
+    frozen = case.bundle.predict(z).probabilities
     return Replay(labels, probabilities.argmax(1) == labels, frozen.argmax(1) == labels, estimate)
 
 

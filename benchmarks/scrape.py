@@ -9,32 +9,32 @@ import timeit
 from typing import Any
 
 from acclimate.models.schemas.identity import LOCAL, StreamKey
-from acclimate.models.schemas.stats import Vitals
+from acclimate.models.schemas.stats import StreamStats
 from acclimate.models.streams.recent import COMMONEST
 from acclimate.models.streams.scorecard import Scorecard
-from acclimate.service.metrics.streams import Card, Cards
+from acclimate.service.metrics.streams import MetricsSnapshot, MetricsSnapshots
 
 
-def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str, Any]]) -> Cards:
-    heads, scorecard, cards = [f"site-{k}" for k in range(domains)], Scorecard(), Cards()
+def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str, Any]]) -> MetricsSnapshots:
+    heads, scorecard, snapshots = [f"site-{k}" for k in range(domains)], Scorecard(), MetricsSnapshots()
     for name in map(str, range(classes)):
         scorecard.count(name, name, name, replacing=None)
     measures, weights, shares = scorecard.measures(), [1 / domains] * domains, {str(c): 0.1 for c in range(COMMONEST)}
     for name in map(str, range(streams)):
-        signs = ("entropy", "shift", "disagreement", "estimated_accuracy", "recent_accuracy", "recent_frozen_accuracy")
-        usual = {sign: random.uniform(0.8, 1) for sign in signs} | {"images": 1000, "variety": 5, "frozen_variety": 5}
+        names = ("entropy", "shift", "disagreement", "estimated_accuracy", "recent_accuracy", "recent_frozen_accuracy")
+        usual = {name: random.uniform(0.8, 1) for name in names} | {"images": 1000, "variety": 5, "frozen_variety": 5}
         parts = {"head_weights": weights, "head_entropies": weights, "estimated_accuracy_range": (0.7, 1)}
-        vitals = Vitals(
+        stats = StreamStats(
             **usual | unusual.get(name, {}), **parts, predicted_classes=shares, frozen_predicted_classes=shares
         )
-        cards.keep(Card.of(StreamKey(LOCAL, name), heads, vitals, measures))
-    return cards
+        snapshots.keep(MetricsSnapshot.of(StreamKey(LOCAL, name), heads, stats, measures))
+    return snapshots
 
 
 def main() -> None:
-    cards = fleet(10_000, 180, 1000, {})
-    seconds = timeit.repeat(lambda: cards.current().exposition(), number=1, repeat=21)
-    series = sum(not line.startswith(b"#") for line in cards.current().exposition().splitlines())
+    snapshots = fleet(10_000, 180, 1000, {})
+    seconds = timeit.repeat(lambda: snapshots.current().exposition(), number=1, repeat=21)
+    series = sum(not line.startswith(b"#") for line in snapshots.current().exposition().splitlines())
     print(f"{series:,} series in {1000 * statistics.median(seconds):.0f} ms (at most {1000 * max(seconds):.0f})")
 
 

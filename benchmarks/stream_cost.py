@@ -47,7 +47,7 @@ def with_many_classes(bundle: Bundle, classes: int) -> tuple[Bundle, Array]:
     weight, bias = np.stack([means] * heads), np.zeros((heads, classes), np.float32)
     new: Heads = replace(bundle.heads, weight=weight, bias=bias)
     data = Dataset([str(c) for c in range(classes)], ["made up"], labels, labels, 0 * labels)
-    answers, typical = (new.judge(part, bundle.manifest.rule).probabilities for part in (z[:2000], means))
+    answers, typical = (new.predict(part, bundle.manifest.rule).probabilities for part in (z[:2000], means))
     sources = describe_sources(z, data, answers, labels[:2000])
     opinions = Opinions.of(sources, sources.project(z[:2000]), answers, labels[:2000], typical)
     tensors = bundle.tensors | nest("heads", asdict(new)) | nest("sources", asdict(sources))

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..client import Client
 from ..models.errors import listed, unknown
 from ..models.images.files import portable
-from ..models.schemas.identity import line_of
+from ..models.schemas.identity import queue_of
 from ..models.schemas.reports import LabelStatus, StreamReport
 from ..training.progress import percent
 from .output import print_table
@@ -49,7 +49,7 @@ def _send(client: Client, labels: dict[int, dict[str, str]]) -> dict[int, LabelS
 
 
 def _streams_of(client: Client, labels: list[dict[str, str]]) -> list[StreamReport]:
-    one_id_each = {line_of(label["id"]): label["id"] for label in labels if "id" in label}
+    one_id_each = {queue_of(label["id"]): label["id"] for label in labels if "id" in label}
     found = {(past.stream, past.owner) for id in one_id_each.values() for past in client.predictions(id=id)}
     named = {(label.get("stream"), None) for label in labels if "id" not in label}
     reports = (client.stream(name, owner=owner).describe() for name, owner in [*found, *named] if name)

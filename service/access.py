@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..models.errors import AcclimateError, unknown
-from ..models.schemas.identity import LOCAL, Reach, checked_name
+from ..models.schemas.identity import LOCAL, OwnerScope, checked_name
 from ..models.schemas.options import Options, read_toml
 
 _KEY = re.compile(r"[!-~]{16,256}")
@@ -18,11 +18,11 @@ class Caller:
     operator: bool = True
     owners: tuple[str, ...] = (LOCAL,)  # the names of all the keys
 
-    def reach(self, owner: str | None) -> Reach:
+    def scope(self, owner: str | None) -> OwnerScope:
         """Given the owner that a request names, if any."""
         if owner not in (None, self.name):
             self.must_be_operator("reach another owner's streams")
-        return Reach(
+        return OwnerScope(
             checked_name(owner or self.name, "an owner"),
             everyone=self.operator and owner is None,
             operator=self.operator,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ..models.classifier.bundle import Manifest
-from ..models.schemas.identity import Reach, StreamKey
+from ..models.schemas.identity import OwnerScope, StreamKey
 from ..models.schemas.prediction import Prediction
 from ..models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
 from .engine.budget import Lease
-from .engine.uploads import Ask
+from .engine.uploads import PredictRequest
 from .metrics.server import Metrics
 
 
@@ -31,26 +31,28 @@ class Service(Protocol):
 
     async def exposition(self) -> bytes: ...
 
-    async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
+    async def predict(self, key: StreamKey, ask: PredictRequest) -> list[Prediction]:
         """In a stream or, under the name `UNNAMED`, with the frozen model."""
 
-    async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
+    async def predict_in_sequence(
+        self, key: StreamKey, ask: PredictRequest, first: bool, last: bool
+    ) -> list[Prediction]:
         """In a stream that lives from its first request to its last."""
 
-    async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]: ...
+    async def label(self, scope: OwnerScope, labels: Sequence[Label]) -> list[LabelStatus]: ...
 
     async def configure(
-        self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None
+        self, scope: OwnerScope, name: str, changes: dict[str, Any], locked: bool | None
     ) -> StreamReport: ...
 
-    async def reset(self, reach: Reach, name: str) -> StreamReport: ...
+    async def reset(self, scope: OwnerScope, name: str) -> StreamReport: ...
 
-    async def erase(self, reach: Reach, name: str) -> None: ...
+    async def erase(self, scope: OwnerScope, name: str) -> None: ...
 
     async def describe(self, key: StreamKey) -> StreamReport: ...
 
-    async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]: ...
+    async def streams(self, scope: OwnerScope, after: str, limit: int) -> tuple[list[StreamReport], str | None]: ...
 
     async def predictions(
-        self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+        self, scope: OwnerScope, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
     ) -> tuple[list[PastPrediction], int | None]: ...

@@ -74,8 +74,10 @@ def bundle_of(z, data):
     return bundle
 
 
-def teach(stream, answers, labels, features):
-    return stream.teach(Outcomes(answers.positions, labels, answers.adapted_labels, answers.frozen_labels), features)
+def add_labels(stream, answers, labels, features):
+    return stream.add_labels(
+        Outcomes(answers.positions, labels, answers.adapted_labels, answers.frozen_labels), features
+    )
 
 
 def table(predictions):

@@ -107,7 +107,7 @@ def _exported(
 
     # Only now, with everything chosen, are the other images encoded.
     def answers(part: Dataset, doing: str) -> Array:
-        return bundle.judge(features_of(part.images, preprocessing, bundle.runtime(device), doing)).probabilities
+        return bundle.predict(features_of(part.images, preprocessing, bundle.runtime(device), doing)).probabilities
 
     if len(data.test):
         bundle.manifest.test = figures(answers(data.test, "Test features"), data.test.labels)
@@ -131,7 +131,7 @@ def assemble(
     heads = complete_heads(linear, z, balance.environments)
     kept = Rule(selection="pooled", gamma=0), 1.0
     rule, temperature = kept if settings.keep_head else choose_rule(heads, z_validation, validation.labels)
-    probabilities = heads.judge(z_validation, rule, temperature).probabilities
+    probabilities = heads.predict(z_validation, rule, temperature).probabilities
     manifest = Manifest(
         classes=train.classes,
         domains=train.domains,
@@ -148,7 +148,7 @@ def assemble(
         | {name: path.name for name, path in settings if isinstance(path, Path)},
     )
     sources = describe_sources(z, train, probabilities, validation.labels)
-    typical = heads.judge(mean_features(z, train), rule, temperature).probabilities
+    typical = heads.predict(mean_features(z, train), rule, temperature).probabilities
     opinions = Opinions.of(sources, sources.project(z_validation), probabilities, validation.labels, typical)
     tensors = nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)) | nest("sources", asdict(sources))
     tensors |= nest("opinions", asdict(opinions))

@@ -16,7 +16,7 @@ from ..models.errors import AcclimateError
 from ..models.images.inputs import ImageSource
 from ..models.schemas.prediction import Prediction
 from ..models.schemas.reports import MAX_FRAME
-from .transport import Passing, Transport, file_bytes
+from .transport import RetryableError, Transport, file_bytes
 
 AHEAD = 16  # images that may wait for their answers
 
@@ -59,10 +59,10 @@ class Pipeline:
         except InvalidStatus as error:
             response = error.response
             raise self._transport.refusal(response.status_code, response.headers, bytes(response.body)) from None
-        except (OSError, WebSocketException, Passing) as error:
+        except (OSError, WebSocketException, RetryableError) as error:
             self._closing.close()
             self._socket, self._sent = None, 0
-            raise (error if isinstance(error, Passing) else self._transport.silence(error)) from None
+            raise (error if isinstance(error, RetryableError) else self._transport.silence(error)) from None
 
     def _next_answer(self, wait: bool) -> Prediction | None:
         transport = self._transport
@@ -89,9 +89,9 @@ class Pipeline:
                 raise
             return None
         if fault := reply.get("error"):
-            passing = fault["code"] in ("overloaded", "unavailable")
+            retryable = fault["code"] in ("overloaded", "unavailable")
             message = fault["message"].replace("image 0", f"image {self._answered}", 1)
-            raise (Passing if passing else AcclimateError)(message, fault["code"])
+            raise (RetryableError if retryable else AcclimateError)(message, fault["code"])
         self._unanswered.popleft()
         self._sent -= 1
         return Prediction(**reply["predictions"][0])

@@ -23,7 +23,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds
 _REQUEST_IMAGES, _REQUEST_BYTES = 32, 32 * 2**20  # well within the server's limits
 
 
-class Passing(AcclimateError):
+class RetryableError(AcclimateError):
     """A failure that another try may not meet."""
 
     def __init__(self, message: str, code: str = "unavailable", after: float = 0) -> None:
@@ -60,14 +60,14 @@ class Transport:
         for tried in range(self._retries):
             try:
                 return attempt()
-            except Passing as error:
+            except RetryableError as error:
                 # With some chance in it, so that clients that were refused together do not return together.
                 time.sleep(max(error.after, min(_LONGEST_PAUSE, _FIRST_PAUSE * 2**tried)) * random.uniform(1, 1.25))
         return attempt()
 
-    def silence(self, error: Exception) -> Passing:
+    def silence(self, error: Exception) -> RetryableError:
         cause = str(error) or type(error).__name__
-        return Passing(
+        return RetryableError(
             f"No answer from {self.http.base_url}: {cause}. Check the URL, and that `acclimate serve` is running."
         )
 
@@ -79,7 +79,7 @@ class Transport:
             message = f"{self.http.base_url} answered {status}, and not as Acclimate does. Check the URL."
             code = "unavailable"
         if status in (408, 502, 503, 504) or (status == 429 and "retry-after" in headers):
-            return Passing(message, code, _seconds(headers.get("retry-after", "0")))
+            return RetryableError(message, code, _seconds(headers.get("retry-after", "0")))
         return AcclimateError(message, code)
 
 

@@ -31,5 +31,5 @@ def accuracy_after_labels(snapshot: Snapshot, images: Images, labelled: int, **s
     stream, z = Stream(snapshot.bundle, StreamSettings.parse(settings)), snapshot.features(images)
     truths, rest = np.split(images.data.labels, [labelled])
     first = stream.predict(z[:labelled])
-    stream.teach(Outcomes(first.positions, truths, first.adapted_labels, first.frozen_labels), z[:labelled])
+    stream.add_labels(Outcomes(first.positions, truths, first.adapted_labels, first.frozen_labels), z[:labelled])
     return figures(stream.predict(z[labelled:]).probabilities, rest).accuracy

@@ -21,7 +21,7 @@ from ..images.preprocessing import Preprocessing
 from ..schemas.options import in_words
 from ..schemas.rule import Rule
 from ..upgrade.bundle_v1 import simulated_opinions
-from .heads import Heads, Verdict
+from .heads import HeadOutput, Heads
 from .opinions import Opinions
 from .screening import Blanks, blank_features
 from .sources import Sources
@@ -107,7 +107,7 @@ class Bundle:
     @cached_property
     def opinions(self) -> Opinions:
         if self.manifest.format_version == 1:
-            return simulated_opinions(self.sources, self.heads.centres[-1], lambda z: self.judge(z).probabilities)
+            return simulated_opinions(self.sources, self.heads.centres[-1], lambda z: self.predict(z).probabilities)
         return Opinions(**unnest("opinions", self.tensors))
 
     @cached_property
@@ -118,9 +118,9 @@ class Bundle:
             z = self.tensors["blanks"]
         return Blanks(self.sources, z.astype(np.float32))
 
-    def judge(self, z: Array, rule: Rule | None = None, scores: Array | None = None) -> Verdict:
+    def predict(self, z: Array, rule: Rule | None = None, scores: Array | None = None) -> HeadOutput:
         """The frozen prediction."""
-        return self.heads.judge(z, rule or self.manifest.rule, self.manifest.temperature, scores)
+        return self.heads.predict(z, rule or self.manifest.rule, self.manifest.temperature, scores)
 
     def encoder(self, device: str) -> "Encoder":
         """A new copy of the encoder, in torch."""

@@ -1,4 +1,4 @@
-"""The linear classifiers on the features, and their joint verdict on an image."""
+"""The linear classifiers on the features, and their joint output on an image."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from .selection import soft_weights
 
 
 @dataclass(frozen=True)
-class Verdict:
+class HeadOutput:
     probabilities: Array  # [N, C]
     head_probabilities: Array  # [N, H, C]
     scores: Array  # [N, H]
@@ -21,12 +21,12 @@ class Verdict:
     def entropies(self) -> Array:
         return entropy(self.probabilities)
 
-    def except_for(self, rows: Array, other: "Verdict") -> "Verdict":
-        """With the other's verdict on the images where `rows` [N] is true."""
+    def except_for(self, rows: Array, other: "HeadOutput") -> "HeadOutput":
+        """With the other's output on the images where `rows` [N] is true."""
         if other is self or not rows.any():
             return self
         parts = ((getattr(self, name), getattr(other, name)) for name in self.__dataclass_fields__)
-        return Verdict(*(np.where(rows, theirs.T, ours.T).T.copy() for ours, theirs in parts))
+        return HeadOutput(*(np.where(rows, theirs.T, ours.T).T.copy() for ours, theirs in parts))
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Heads:
         flat = self.weight.reshape(-1, self.weight.shape[-1])
         return rowwise(z, flat.T).reshape(len(z), *self.bias.shape) + self.bias
 
-    def judge(self, z: Array, rule: Rule, temperature: float = 1.0, scores: Array | None = None) -> Verdict:
-        """The verdict on float32 features [N, D]. Given `scores` stand in for the images' own."""
+    def predict(self, z: Array, rule: Rule, temperature: float = 1.0, scores: Array | None = None) -> HeadOutput:
+        """The output on float32 features [N, D]. Given `scores` stand in for the images' own."""
         logits = self.logits(z) / temperature
         head_probabilities = softmax(logits)
         if scores is None:
@@ -55,7 +55,7 @@ class Heads:
             probabilities = softmax((weights[..., None] * logits).sum(1))
         else:
             probabilities = (weights[..., None] * head_probabilities).sum(1)
-        return Verdict(probabilities, head_probabilities, scores, weights)
+        return HeadOutput(probabilities, head_probabilities, scores, weights)
 
     def _scores(self, z: Array, head_probabilities: Array, selection: Selection) -> Array:
         match selection:

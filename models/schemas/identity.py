@@ -16,7 +16,7 @@ UNNAMED = ""
 SEQUENCE = "sequence/"
 """Starts the name of a `/v2` sequence's stream. No client can choose that either."""
 
-_LINE_DIGITS = 8
+_QUEUE_DIGITS = 8
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,18 @@ class StreamKey:
     name: str
 
     @cached_property
-    def line(self) -> str:
-        """A stable hash. It starts the stream's ids, so that an id alone leads to its stream's line."""
-        return hashlib.sha256(f"{self.owner}\0{self.name}".encode()).hexdigest()[:_LINE_DIGITS]
+    def queue(self) -> str:
+        """A stable hash. It starts the stream's ids, so that an id alone leads to its stream's queue."""
+        return hashlib.sha256(f"{self.owner}\0{self.name}".encode()).hexdigest()[:_QUEUE_DIGITS]
 
     def new_ids(self, count: int) -> list[str]:
         """Made of the time and chance, not a counter, so that a crash cannot bring one back."""
         now = time.time_ns() // 1_000_000
-        return [f"{self.line}{now:011x}{secrets.randbits(52):013x}" for _ in range(count)]
+        return [f"{self.queue}{now:011x}{secrets.randbits(52):013x}" for _ in range(count)]
 
 
 @dataclass(frozen=True)
-class Reach:
+class OwnerScope:
     """Whose streams a request is about."""
 
     owner: str = LOCAL  # of those that it names
@@ -51,8 +51,8 @@ class Reach:
         return StreamKey(self.owner, name)
 
 
-def line_of(prediction_id: str) -> str:
-    return prediction_id[:_LINE_DIGITS]
+def queue_of(prediction_id: str) -> str:
+    return prediction_id[:_QUEUE_DIGITS]
 
 
 def checked_name(name: str, of: str = "a stream") -> str:

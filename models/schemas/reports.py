@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from .measures import Measures
 from .options import Options
 from .prediction import Prediction
-from .stats import Vitals
+from .stats import StreamStats
 from .stream_settings import StreamSettings
 
 MAX_TEXT = 1024
@@ -44,8 +44,8 @@ class PastPrediction(Prediction):
     true_label: str | None
 
 
-class StreamReport(Measures, Vitals, StreamSettings):
-    """A stream's settings, its signs without labels, and its results with them."""
+class StreamReport(Measures, StreamStats, StreamSettings):
+    """A stream's settings, its stats without labels, and its results with them."""
 
     model_config = ConfigDict(extra="ignore")
 

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 
-class Vitals(BaseModel):
+class StreamStats(BaseModel):
     images: int = 0
     updates: int = 0
     fallen_back: bool = False

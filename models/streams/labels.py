@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..rows import Rows, newest_of_each_class
 
-MAX_LESSONS = 256
+MAX_LABELLED = 256
 MAX_OUTCOMES = 2048
 RECENT = 200  # labels
 # In standard errors. It is high because the test is made again at every label.
@@ -35,7 +35,7 @@ class Labelled(Rows):
 
 
 @dataclass(frozen=True)
-class Lessons(Labelled):
+class LabelledExamples(Labelled):
     features: Array  # [N, D]
 
 

@@ -1,4 +1,4 @@
-"""The signs of a stream's recent images, which need no labels."""
+"""The stats of a stream's recent images, which need no labels."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, Tensors, one_hot
 from ..classifier.bundle import Bundle
-from ..schemas.stats import Vitals
+from ..schemas.stats import StreamStats
 from .answers import Answers
 from .estimate import Estimate
 
@@ -65,13 +65,15 @@ class Recent:
             self._sums[name] = np.asarray(KEEP**count * self._sums.get(name, 0.0) + shares @ value)
         self._noted, self._waiting = [], 0
 
-    def signs(self, bundle: Bundle) -> dict[str, object]:
+    def stats(self, bundle: Bundle) -> dict[str, object]:
         if not self.sums:
             return {}
         count, classes = float(self.sums["count"]), bundle.manifest.classes
         squared_shares = count * (2 - count * (1 - KEEP)) / (1 + KEEP)
         projected, frozen = (self.sums[name].astype(np.float32) for name in ("projected", "frozen"))
-        means = {name: (total / count).tolist() for name, total in self.sums.items() if name in Vitals.model_fields}
+        means = {
+            name: (total / count).tolist() for name, total in self.sums.items() if name in StreamStats.model_fields
+        }
         for whose in ("", "frozen_"):
             shares = self.sums[f"{whose}answers"] / count
             commonest = np.argsort(-shares, kind="stable")[:COMMONEST]

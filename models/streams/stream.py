@@ -4,13 +4,13 @@ import numpy as np
 
 from ..arrays import Array, Tensors, entropy, keep_last, nest, unnest
 from ..classifier.bundle import Bundle
-from ..classifier.heads import Verdict
+from ..classifier.heads import HeadOutput
 from ..classifier.screening import changed
 from ..schemas.rule import Rule, RuleChange
-from ..schemas.stats import Vitals
+from ..schemas.stats import StreamStats
 from ..schemas.stream_settings import StreamSettings
 from .answers import Answers
-from .labels import BEYOND_CHANCE, MAX_LESSONS, MAX_OUTCOMES, RECENT, Lessons, Outcomes
+from .labels import BEYOND_CHANCE, MAX_LABELLED, MAX_OUTCOMES, RECENT, LabelledExamples, Outcomes
 from .methods import new_method
 from .methods.contract import Answered, Method, Question
 from .recent import Noted, Recent
@@ -38,7 +38,7 @@ class Stream:
         self._fresh_from = self._images
         self._updates = 0
         self._fallen_back = False
-        self._lessons = self._deferred = Lessons(none, none, np.zeros((0, width), np.float16))
+        self._labelled = self._deferred = LabelledExamples(none, none, np.zeros((0, width), np.float16))
         self._outcomes = Outcomes(none, none, none, none)
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
@@ -46,7 +46,7 @@ class Stream:
         self._last_frame = np.zeros(0, np.float32)
         self._screens = True  # false only while it stays as release 0.1.0 pinned it
         self._recent = Recent()
-        self._method = new_method(self.bundle, self.settings, self._lessons, self._device)
+        self._method = new_method(self.bundle, self.settings, self._labelled, self._device)
 
     def configure(self, settings: StreamSettings) -> None:
         earlier, self.settings = self.settings, settings
@@ -57,9 +57,9 @@ class Stream:
             self.reset()
         elif self._method:
             if settings.mode != "pinned":
-                self._lessons = self._lessons.updated(self._deferred, MAX_LESSONS)
+                self._labelled = self._labelled.updated(self._deferred, MAX_LABELLED)
                 self._deferred = self._deferred.take(slice(0))
-            self._method.update(settings, self._lessons)
+            self._method.update(settings, self._labelled)
 
     def predict(self, features: Array, pixels: Array | None = None, rule: RuleChange | None = None) -> Answers:
         """Answers each of the rounded features [N, D] before learning from it.
@@ -75,29 +75,29 @@ class Stream:
             blank = self._blank(z, x)
             fresh = self._fresh(x, blank)
             question = Question(z, x, own_pixels, chosen, self._frozen(z, chosen), fresh)
-            verdict = self._method.predict(question) if self._method else question.frozen
-            parts.append(answers := self._answer(question, verdict.except_for(blank, question.frozen), blank))
+            output = self._method.predict(question) if self._method else question.frozen
+            parts.append(answers := self._answer(question, output.except_for(blank, question.frozen), blank))
             self._recent.add(Noted(answers, question.projected, question.frozen.probabilities))
-            self._learn(question, verdict)
+            self._learn(question, output)
         return parts[0] if len(parts) == 1 else Answers.join(*parts)
 
-    def teach(self, outcomes: Outcomes, features: Array) -> Array:
+    def add_labels(self, outcomes: Outcomes, features: Array) -> Array:
         """Takes the labels of images that it has answered, and says which of them it learnt from."""
         current = outcomes.positions >= self._fresh_from
         outcomes = outcomes.take(current)
         self._outcomes = self._outcomes.updated(outcomes, MAX_OUTCOMES, spared=RECENT)
         # Once fallen back, it must draw level before it answers again.
         self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
-        new = Lessons(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
+        new = LabelledExamples(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
         if not (learner := self._learner):
             # It learns nothing now, but must not go back to a label that has been corrected.
-            corrections = new.take(np.isin(new.positions, self._lessons.positions))
-            self._deferred = self._deferred.updated(corrections, MAX_LESSONS)
+            corrections = new.take(np.isin(new.positions, self._labelled.positions))
+            self._deferred = self._deferred.updated(corrections, MAX_LABELLED)
             return np.zeros_like(current)
         z = features.astype(np.float32)
         taught = current & ~self._blank(z, self.bundle.sources.project(z))
-        self._lessons = self._lessons.updated(new.take(taught[current]), MAX_LESSONS)
-        learner.update(self.settings, self._lessons)
+        self._labelled = self._labelled.updated(new.take(taught[current]), MAX_LABELLED)
+        learner.update(self.settings, self._labelled)
         return taught
 
     @property
@@ -124,23 +124,23 @@ class Stream:
         fresh, self._last_frame = changed(x, blank, self._last_frame)
         return fresh
 
-    def _frozen(self, z: Array, rule: Rule) -> Verdict:
-        alone = self.bundle.judge(z, rule)
+    def _frozen(self, z: Array, rule: Rule) -> HeadOutput:
+        alone = self.bundle.predict(z, rule)
         if self.settings.scope == "sample":
             return alone
         if self.settings.mode == "pinned":
             held = np.tile(self._scores.mean(0), (len(z), 1)) if len(self._scores) else None
-            return self.bundle.judge(z, rule, held)
+            return self.bundle.predict(z, rule, held)
         sums = np.cumsum(np.vstack([np.zeros(alone.scores.shape[1]), self._scores, alone.scores]), axis=0)
         ends = len(self._scores) + 1 + np.arange(len(z))
         starts = np.maximum(0, ends - SCOPE)
         self._scores = keep_last(SCOPE, self._scores, alone.scores)
-        return self.bundle.judge(z, rule, ((sums[ends] - sums[starts]) / (ends - starts)[:, None]).astype(np.float32))
+        return self.bundle.predict(z, rule, ((sums[ends] - sums[starts]) / (ends - starts)[:, None]).astype(np.float32))
 
-    def _answer(self, question: Question, verdict: Verdict, blank: Array) -> Answers:
+    def _answer(self, question: Question, output: HeadOutput, blank: Array) -> Answers:
         frozen = question.frozen
-        told = frozen if self.settings.mode == "shadow" or self._fallen_back else verdict
-        labels, frozen_labels = verdict.probabilities.argmax(1), frozen.probabilities.argmax(1)
+        told = frozen if self.settings.mode == "shadow" or self._fallen_back else output
+        labels, frozen_labels = output.probabilities.argmax(1), frozen.probabilities.argmax(1)
         # Self-training inflates its own confidence, so only the frozen model vouches.
         sure = frozen.probabilities[np.arange(len(labels)), labels] >= self.bundle.sources.confidence_threshold
         changes_right = REFIT_CHANGES_RIGHT if self.settings.method == "refit" else 0.0
@@ -160,11 +160,11 @@ class Stream:
             weights=told.weights,
         )
 
-    def _learn(self, question: Question, verdict: Verdict) -> None:
+    def _learn(self, question: Question, output: HeadOutput) -> None:
         if not (learner := self._learner) or (inputs := learner.inputs(question)) is None:
             return
-        own, head_labels = verdict.probabilities, verdict.head_probabilities.argmax(2)
-        new = Answered(inputs, question.frozen.probabilities, own.argmax(1), verdict.entropies, head_labels)
+        own, head_labels = output.probabilities, output.head_probabilities.argmax(2)
+        new = Answered(inputs, question.frozen.probabilities, own.argmax(1), output.entropies, head_labels)
         self._pending = Answered.join(self._pending, new.take(question.fresh))
         self._waited += len(new)
         if self._waited >= learner.period:
@@ -174,17 +174,17 @@ class Stream:
             self._pending, self._waited = None, 0
 
     def counts(self) -> dict[str, int]:
-        """Those of the vitals that cost nothing."""
+        """Those of the stats that cost nothing."""
         return {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
 
-    def vitals(self) -> Vitals:
-        signs = self._recent.signs(self.bundle)
-        return Vitals.model_validate(self.counts() | signs | self._outcomes.accuracies)
+    def stats(self) -> StreamStats:
+        stats = self._recent.stats(self.bundle)
+        return StreamStats.model_validate(self.counts() | stats | self._outcomes.accuracies)
 
     @property
     def nbytes(self) -> int:
         parts = [
-            self._lessons,
+            self._labelled,
             self._deferred,
             self._outcomes,
             self._scores,
@@ -204,7 +204,7 @@ class Stream:
             "last_frame": self._last_frame,
             "counts": np.array([self._images, self._fresh_from, self._updates, self._fallen_back]),
             "scores": self._scores,
-            **nest("lessons", self._lessons.columns()),
+            **nest("lessons", self._labelled.columns()),
             **nest("deferred", self._deferred.columns()),
             **nest("outcomes", self._outcomes.columns()),
             **nest("pending", pending),
@@ -217,12 +217,12 @@ class Stream:
         self._images, self._fresh_from, self._updates, fallen_back = state["counts"].tolist()
         self._fallen_back = bool(fallen_back)
         self._scores, self._last_frame, self._screens = state["scores"], state["last_frame"], bool(state["screens"])
-        self._lessons = Lessons(**unnest("lessons", state))
-        self._deferred = Lessons(**unnest("deferred", state))
+        self._labelled = LabelledExamples(**unnest("lessons", state))
+        self._deferred = LabelledExamples(**unnest("deferred", state))
         self._outcomes = Outcomes(**unnest("outcomes", state))
         self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
         self._waited = int(state["waited"])
         self._recent = Recent(unnest("recent", state))
         if self._method:
             self._method.restore(unnest("method", state))
-            self._method.update(self.settings, self._lessons)
+            self._method.update(self.settings, self._labelled)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Tensors
 from ..schemas.stream_settings import StreamSettings
-from ..streams.labels import Lessons
+from ..streams.labels import LabelledExamples
 from ..streams.methods.classifier import Fit
 from ..streams.methods.contract import Answered
 from ..streams.methods.refit import Refit
@@ -20,9 +20,9 @@ class RefitV1(Refit):
         self._window = Window.join(self._window, Window.of(batch)).take(slice(-WINDOW, None))
         self._classifier = None
 
-    def update(self, settings: StreamSettings, lessons: Lessons) -> None:
+    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
         self._classifier = None
-        super().update(settings, lessons)
+        super().update(settings, labelled)
 
     def _fit(self) -> Fit:
         return partial(fit_discriminant_v1, self._bundle.sources, in_runs=self._pull > 0)
@@ -33,7 +33,7 @@ class StreamV1(Stream):
         super().reset()
         self._screens = False
         if self.settings.method == "refit":
-            self._method = RefitV1(self.bundle, self.settings, self._lessons)
+            self._method = RefitV1(self.bundle, self.settings, self._labelled)
 
     def configure(self, settings: StreamSettings) -> None:
         super().configure(settings)

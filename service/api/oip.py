@@ -11,7 +11,7 @@ from ...models.errors import AcclimateError
 from ...models.schemas.identity import SEQUENCE, UNNAMED, checked_name
 from ...models.schemas.prediction import Detail, Prediction
 from ..contract import Service
-from ..engine.uploads import Ask
+from ..engine.uploads import PredictRequest
 from .bodies import whole
 from .guard import caller_of
 from .oip_wire import JSON_LENGTH, MODEL, OUTPUTS, Inference, read_request, write_reply
@@ -52,21 +52,21 @@ def oip_routes(service: Service, check_ready: Callable[[], Awaitable[object]]) -
     async def infer(request: Request) -> Response:
         with service.lease() as lease:
             inference, uploads = read_request(await whole(request, lease), request.headers.get(JSON_LENGTH), lease)
-            answers = await predict(request, inference, Ask(uploads, Detail(), lease, retry_key_of(request)))
+            answers = await predict(request, inference, PredictRequest(uploads, Detail(), lease, retry_key_of(request)))
             head, binary = await asyncio.to_thread(write_reply, inference, answers, classes)
         if not binary:
             return Response(head, media_type="application/json")
         return Response(head + binary, headers={JSON_LENGTH: str(len(head))}, media_type="application/octet-stream")
 
-    async def predict(request: Request, inference: Inference, ask: Ask) -> list[Prediction]:
-        reach, given = caller_of(request).reach(None), inference.parameters
+    async def predict(request: Request, inference: Inference, ask: PredictRequest) -> list[Prediction]:
+        scope, given = caller_of(request).scope(None), inference.parameters
         if not given.sequence_id:
             return await service.predict(
-                reach.key(UNNAMED if given.stream is None else checked_name(given.stream)), ask
+                scope.key(UNNAMED if given.stream is None else checked_name(given.stream)), ask
             )
         if given.stream is not None:
             raise AcclimateError("Give either the parameter stream or a sequence_id.", "bad_request")
-        key = reach.key(SEQUENCE + checked_name(str(given.sequence_id), "a sequence"))
+        key = scope.key(SEQUENCE + checked_name(str(given.sequence_id), "a sequence"))
         return await service.predict_in_sequence(key, ask, given.sequence_start, given.sequence_end)
 
     router.include_router(model, prefix=f"/models/{MODEL}")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from ...models.schemas.identity import UNNAMED, checked_name
 from ...models.schemas.options import Options
 from ..contract import Service
-from ..engine.uploads import Ask
+from ..engine.uploads import PredictRequest
 from .bodies import IMAGES_BODY, json_reply, read_images
 from .errors import REFUSALS
 from .guard import caller_of
@@ -42,9 +42,9 @@ def described(**models: type[BaseModel]) -> dict[str, Any]:
 def add_predict_routes(app: FastAPI, service: Service) -> None:
     async def answer(request: Request, name: str, shape: type[StreamQuery]) -> Response:
         query, retry_key = shape.parse(dict(request.query_params)), retry_key_of(request)
-        key = caller_of(request).reach(query.owner).key(name)
+        key = caller_of(request).scope(query.owner).key(name)
         with service.lease() as lease:
-            ask = Ask(await read_images(request, query.ref, lease), query, lease, retry_key)
+            ask = PredictRequest(await read_images(request, query.ref, lease), query, lease, retry_key)
             reply = PredictReply(model=service.manifest.fingerprint, predictions=await service.predict(key, ask))
             return await json_reply(reply, small=len(ask.uploads) == 1)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ...models.schemas.identity import Reach, checked_name
+from ...models.schemas.identity import OwnerScope, checked_name
 from ...models.schemas.reports import StreamReport
 from ..contract import Service
 from .bodies import documented, json_reply, read_json
@@ -31,13 +31,13 @@ WhoseQuery = Annotated[Whose, Query()]
 logger = logging.getLogger("acclimate")
 
 
-def _reach(request: Request, query: Whose) -> Reach:
-    return caller_of(request).reach(query.owner)
+def _scope(request: Request, query: Whose) -> OwnerScope:
+    return caller_of(request).scope(query.owner)
 
 
 async def _audited(change: Awaitable[T], request: Request, query: Whose, name: str, action: str, **more: Any) -> T:
     """Logs who changed how a stream answers, even if they leave before the reply."""
-    fields = {"caller": caller_of(request).name, "owner": _reach(request, query).owner, "stream": name} | more
+    fields = {"caller": caller_of(request).name, "owner": _scope(request, query).owner, "stream": name} | more
 
     async def then_logged() -> T:
         result, in_words = await change, json.dumps(fields, ensure_ascii=False)
@@ -58,40 +58,40 @@ def rest_routes(service: Service) -> APIRouter:
         if change.locked is not None:
             caller_of(request).check_may_lock(query.owner)
         changes = change.model_dump(exclude_unset=True, exclude={"locked"})
-        changing = service.configure(_reach(request, query), checked_name(name), changes, change.locked)
+        changing = service.configure(_scope(request, query), checked_name(name), changes, change.locked)
         given = change.model_dump(mode="json", exclude_unset=True)
         return await _audited(changing, request, query, name, "configured", settings=given)
 
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
-        found, following = await service.streams(_reach(request, query), query.after, query.limit)
+        found, following = await service.streams(_scope(request, query), query.after, query.limit)
         return await json_reply(StreamsReply(streams=found, next=following))
 
     @router.get("/streams/{name}")
     async def describe_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
-        return await service.describe(_reach(request, query).key(checked_name(name)))
+        return await service.describe(_scope(request, query).key(checked_name(name)))
 
     @router.post("/streams/{name}/reset")
     async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Forgets what was learnt. Settings, past predictions and their labels stay."""
-        return await _audited(service.reset(_reach(request, query), checked_name(name)), request, query, name, "reset")
+        return await _audited(service.reset(_scope(request, query), checked_name(name)), request, query, name, "reset")
 
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
-        await _audited(service.erase(_reach(request, query), checked_name(name)), request, query, name, "deleted")
+        await _audited(service.erase(_scope(request, query), checked_name(name)), request, query, name, "deleted")
 
     @router.post("/labels", openapi_extra=documented(Labels))
     async def label(request: Request, query: WhoseQuery) -> LabelsReply:
         """Gives earlier predictions their true classes. They are stored before the reply is sent."""
         with service.lease() as lease:
             labels = (await read_json(request, Labels, lease)).labels
-            return LabelsReply.of(await service.label(_reach(request, query), labels))
+            return LabelsReply.of(await service.label(_scope(request, query), labels))
 
     @router.get("/predictions", response_model=PredictionsReply)
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
-        found, following = await service.predictions(_reach(request, query), **query.model_dump(exclude={"owner"}))
+        found, following = await service.predictions(_scope(request, query), **query.model_dump(exclude={"owner"}))
         return await json_reply(PredictionsReply(predictions=found, next=following))
 
     @router.get("/model")

@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field, model_validator
 from starlette.websockets import WebSocketState
 
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import Reach, checked_name
+from ...models.schemas.identity import OwnerScope, checked_name
 from ...models.schemas.options import Options
 from ...models.schemas.reports import MAX_LABELS, Label, Text
 from ..contract import Service
 from ..engine.budget import BODY_BYTE, JSON_VALUE, Lease
-from ..engine.uploads import Ask, Upload
+from ..engine.uploads import PredictRequest, Upload
 from .bodies import json_values, parsed
 from .errors import ErrorReply, failure
 from .guard import caller_of
@@ -67,7 +67,7 @@ class Sockets:
 
     async def serve(self, socket: WebSocket, name: str) -> None:
         query = SocketQuery.parse(dict(socket.query_params))
-        conversation = _Conversation(self._service, caller_of(socket).reach(query.owner), checked_name(name), query)
+        conversation = _Conversation(self._service, caller_of(socket).scope(query.owner), checked_name(name), query)
         if self.draining.is_set():
             raise AcclimateError("The server is stopping. Try again.", "unavailable")
         if self._open >= self._limit:
@@ -84,8 +84,8 @@ class Sockets:
 
 
 class _Conversation:
-    def __init__(self, service: Service, reach: Reach, name: str, query: SocketQuery) -> None:
-        self._service, self._reach, self._name, self._query = service, reach, name, query
+    def __init__(self, service: Service, scope: OwnerScope, name: str, query: SocketQuery) -> None:
+        self._service, self._scope, self._name, self._query = service, scope, name, query
         self._pending: asyncio.Queue[tuple[asyncio.Task[BaseModel], int] | None] = asyncio.Queue()
         self._bytes = 0
         self._answered = asyncio.Event()
@@ -135,7 +135,7 @@ class _Conversation:
     async def _follow(self, frame: Frame, lease: Lease) -> BaseModel:
         if frame.labels is not None:
             labels = [label.model_copy(update={"stream": label.stream or self._name}) for label in frame.labels]
-            return LabelsReply.of(await self._service.label(self._reach, labels))
+            return LabelsReply.of(await self._service.label(self._scope, labels))
         images = [frame] if frame.images is None else frame.images
         uploads = [Upload(image.data or "", image.ref) for image in images]
         return await self._predict(uploads, lease, frame.idempotency_key)
@@ -143,9 +143,9 @@ class _Conversation:
     async def _predict(self, uploads: list[Upload], lease: Lease, retry_key: str | None) -> PredictReply:
         if self._has_gap:
             raise AcclimateError("An earlier frame was refused. Connect again, and go on from it.", "unavailable")
-        ask = Ask(uploads, self._query, lease, retry_key)
+        ask = PredictRequest(uploads, self._query, lease, retry_key)
         try:
-            answers = await self._service.predict(self._reach.key(self._name), ask)
+            answers = await self._service.predict(self._scope.key(self._name), ask)
         except AcclimateError as error:
             self._has_gap |= error.code == "unavailable"
             raise

@@ -15,7 +15,7 @@ from ...models.errors import AcclimateError
 from ..access import Keys
 from ..api.sockets import DRAIN_SECONDS
 from ..settings import ServerSettings
-from ..store.sharding import Share
+from ..store.sharding import ShardAssignment
 from .connection import NAMESPACE
 from .ingress import Ingress
 from .router import shard_name
@@ -77,7 +77,7 @@ def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[Act
     )
     stored = ray.put(bundle)  # held for as long as a shard may be restarted
     shards: list[Any] = [
-        actor.options(name=shard_name(i), **options).remote(settings, stored, Share(i, settings.shards))
+        actor.options(name=shard_name(i), **options).remote(settings, stored, ShardAssignment(i, settings.shards))
         for i in range(settings.shards)
     ]
     # The first alone, since it may have to make the store's tables.

@@ -15,12 +15,12 @@ from ray.exceptions import RayError, RayTaskError
 
 from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import UNNAMED, Reach, StreamKey
+from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey
 from ...models.schemas.prediction import Prediction
 from ...models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
 from ..engine.budget import Budget, Lease
-from ..engine.queues import Lines
-from ..engine.uploads import Ask
+from ..engine.queues import StreamQueues
+from ..engine.uploads import PredictRequest
 from ..metrics.processes import joint_exposition
 from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
@@ -68,7 +68,7 @@ class Router:
         self.manifest, self.runtime, self.metrics = manifest, runtime, Metrics(manifest)
         self._shards, self._replicas_metrics = [_Link(shard) for shard in shards], replicas_metrics
         self._budget = Budget.watched(settings.request_memory, manifest.preprocessing, self.metrics)
-        self._lines = Lines()
+        self._lines = StreamQueues()
 
     async def __aenter__(self) -> "Router":
         return self
@@ -93,43 +93,47 @@ class Router:
         streams = StreamGauges.joined([gauges for _, gauges in shards.values()])
         return await asyncio.to_thread(lambda: joint_exposition(processes, up) + streams.exposition())
 
-    async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
+    async def predict(self, key: StreamKey, ask: PredictRequest) -> list[Prediction]:
         return await self._answer("predict", key, ask)
 
-    async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
+    async def predict_in_sequence(
+        self, key: StreamKey, ask: PredictRequest, first: bool, last: bool
+    ) -> list[Prediction]:
         return await self._answer("predict_in_sequence", key, ask, first, last)
 
-    async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]:
-        return await self._lines.label(reach, labels, lambda line, own: self._send(line, "call", "label", reach, own))
+    async def label(self, scope: OwnerScope, labels: Sequence[Label]) -> list[LabelStatus]:
+        return await self._lines.label(scope, labels, lambda line, own: self._send(line, "call", "label", scope, own))
 
-    async def configure(self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None) -> StreamReport:
-        return await self._in_turn(reach.key(name), "call", "configure", reach, name, changes, locked)
+    async def configure(
+        self, scope: OwnerScope, name: str, changes: dict[str, Any], locked: bool | None
+    ) -> StreamReport:
+        return await self._in_turn(scope.key(name), "call", "configure", scope, name, changes, locked)
 
-    async def reset(self, reach: Reach, name: str) -> StreamReport:
-        return await self._in_turn(reach.key(name), "call", "reset", reach, name)
+    async def reset(self, scope: OwnerScope, name: str) -> StreamReport:
+        return await self._in_turn(scope.key(name), "call", "reset", scope, name)
 
-    async def erase(self, reach: Reach, name: str) -> None:
-        await self._in_turn(reach.key(name), "call", "erase", reach, name)
+    async def erase(self, scope: OwnerScope, name: str) -> None:
+        await self._in_turn(scope.key(name), "call", "erase", scope, name)
 
     async def describe(self, key: StreamKey) -> StreamReport:
         return await self._in_turn(key, "call", "describe", key)
 
-    async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
-        return await (await self._flushed()).send("call", "streams", reach, after, limit)
+    async def streams(self, scope: OwnerScope, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
+        return await (await self._flushed()).send("call", "streams", scope, after, limit)
 
     async def predictions(
-        self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+        self, scope: OwnerScope, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
     ) -> tuple[list[PastPrediction], int | None]:
         shard = await self._flushed()
-        return await shard.send("call", "predictions", reach, id, stream, ref, after, limit)
+        return await shard.send("call", "predictions", scope, id, stream, ref, after, limit)
 
-    def _answer(self, operation: str, key: StreamKey, ask: Ask, *more: Any) -> Awaitable[list[Prediction]]:
+    def _answer(self, operation: str, key: StreamKey, ask: PredictRequest, *more: Any) -> Awaitable[list[Prediction]]:
         ask.lease.take(ask.lease.image * len(ask.uploads))
         call = "answer", operation, key, ask.uploads, ask.detail, ask.retry_key, *more
-        return self._send(key.line, *call) if key.name == UNNAMED else self._in_turn(key, *call)
+        return self._send(key.queue, *call) if key.name == UNNAMED else self._in_turn(key, *call)
 
     def _in_turn(self, key: StreamKey, *call: Any) -> Awaitable[Any]:
-        return self._lines.join(key.line, partial(self._send, key.line, *call))
+        return self._lines.join(key.queue, partial(self._send, key.queue, *call))
 
     def _send(self, line: str, *call: Any) -> Awaitable[Any]:
         return self._shards[shard_of(slot_of(line), len(self._shards))].send(*call)

@@ -14,11 +14,11 @@ from ...models.schemas.identity import StreamKey
 from ...models.schemas.prediction import Detail
 from ..engine.budget import BODY_BYTE
 from ..engine.engine import Engine
-from ..engine.uploads import Ask, Upload
+from ..engine.uploads import PredictRequest, Upload
 from ..logs import set_up_logs
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
-from ..store.sharding import Share
+from ..store.sharding import ShardAssignment
 
 CHECK_SECONDS = 2
 
@@ -26,7 +26,7 @@ logger = logging.getLogger("acclimate")
 
 
 class Shard:
-    def __init__(self, settings: ServerSettings, bundle: Bundle, share: Share) -> None:
+    def __init__(self, settings: ServerSettings, bundle: Bundle, share: ShardAssignment) -> None:
         """Ray runs this again at a restart, and then nothing else: so the first call starts the engine."""
         set_up_logs(settings.log_format == "json", requests=False)
         self._settings, self._bundle, self._share = settings, bundle, share
@@ -53,7 +53,7 @@ class Shard:
                 # The ingress sheds load. Here a request waits, as a WebSocket's frames must.
                 await lease.reserve(BODY_BYTE * (size := sum(u.size for u in uploads)) + lease.image * len(uploads))
                 lease.take(BODY_BYTE * size)
-                return await getattr(engine, operation)(key, Ask(uploads, detail, lease, retry_key), *more)
+                return await getattr(engine, operation)(key, PredictRequest(uploads, detail, lease, retry_key), *more)
         except AcclimateError as refusal:
             return refusal
 

@@ -11,7 +11,7 @@ from ...models.encoders.runtime import BATCH, Runtime, rounded
 from ...models.images.preprocessing import Decode
 from ..metrics.server import Metrics
 from .job import Job, Outbox
-from .uploads import Ask
+from .uploads import PredictRequest
 
 _Image = tuple[Job, int]
 HOLD_SECONDS = 0.03  # of decoding, after which the last batch's answers go out anyway
@@ -33,7 +33,7 @@ class Batcher:
         for thread in self.threads:
             thread.start()
 
-    def start(self, ask: Ask) -> Job:
+    def start(self, ask: PredictRequest) -> Job:
         ask.lease.take(ask.lease.image * len(ask.uploads))
         job = Job(ask)
         with self._changed:

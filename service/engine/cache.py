@@ -13,25 +13,31 @@ from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.stream_settings import StreamSettings
 from ..metrics.server import Metrics
-from ..metrics.streams import Cards
+from ..metrics.streams import MetricsSnapshots
 from ..settings import ServerSettings
 from ..store import expiry, streams
-from ..store.sharding import Share
+from ..store.sharding import ShardAssignment
 from ..store.writer import Store, committed
 from .job import Job
 from .private import PrivateEncoders
-from .queues import Lines
+from .queues import StreamQueues
 from .session import Session
 
 T = TypeVar("T")
 FEW = 8  # images that an encoder's thread may go on to answer, while the rest of its batch waits
 
 
-class Sessions:
+class SessionCache:
     """`apply`, `change` and `erase` must be called in the stream's turn."""
 
     def __init__(
-        self, bundle: Bundle, share: Share, store: Store, lines: Lines, settings: ServerSettings, metrics: Metrics
+        self,
+        bundle: Bundle,
+        share: ShardAssignment,
+        store: Store,
+        lines: StreamQueues,
+        settings: ServerSettings,
+        metrics: Metrics,
     ) -> None:
         self._bundle = bundle
         self._store = store
@@ -44,7 +50,7 @@ class Sessions:
         self.private_encoders = PrivateEncoders(holders, settings.max_retrain_all)
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
-        self._metrics, self.cards = metrics, Cards()
+        self._metrics, self.snapshots = metrics, MetricsSnapshots()
         metrics.watch("streams_in_memory", "Streams in memory.", self._held.__len__)
 
     async def apply(
@@ -81,7 +87,7 @@ class Sessions:
         holders = self.private_encoders.holders
         (holders.add if session.stream.settings.private_encoder else holders.discard)(key)
         self._hold(session)
-        self.cards.keep(session.card)
+        self.snapshots.keep(session.snapshot)
         self._metrics.updates.inc(max(0, session.counts["updates"] - before["updates"]))
         self._metrics.fallbacks.inc(session.counts["fallen_back"] > before["fallen_back"])
         return result, written
@@ -99,7 +105,7 @@ class Sessions:
             pass
         await self._store.run(streams.erase, key)
         self.private_encoders.holders.discard(key)
-        self.cards.drop(key)
+        self.snapshots.drop(key)
 
     async def save_all(self) -> None:
         """Only a private encoder cannot be replayed, so those go first. The rest is for a quick start."""
@@ -143,11 +149,11 @@ class Sessions:
         while self._size > self._budget:
             # A private encoder is too costly to put away, and has its own cap.
             shared = (held for held, _ in self._held.values() if held.key not in self.private_encoders.holders)
-            idle = (held for held in shared if not self._lines.busy(held.key.line))
+            idle = (held for held in shared if not self._lines.busy(held.key.queue))
             if not (oldest := next(idle, None)):
                 return
             self._drop(oldest.key)
-            self._lines.join(oldest.key.line, partial(self._save, oldest))
+            self._lines.join(oldest.key.queue, partial(self._save, oldest))
 
     async def _save(self, session: Session, awaited: bool = False) -> None:
         """If the store is failing, the stream's stored events stand in for the snapshot."""

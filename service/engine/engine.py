@@ -15,7 +15,7 @@ from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Decode, Preprocessing
 from ...models.schemas.expected_mix import check_expected_mix
-from ...models.schemas.identity import UNNAMED, Reach, StreamKey
+from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey
 from ...models.schemas.prediction import Prediction
 from ...models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
 from ...models.schemas.stream_settings import StreamSettings
@@ -23,16 +23,16 @@ from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
 from ..store import predictions, streams
-from ..store.sharding import WHOLE, Share
+from ..store.sharding import WHOLE, ShardAssignment
 from ..store.writer import Store, committed
 from .batcher import Batcher
 from .budget import Budget, Lease
-from .cache import Sessions
+from .cache import SessionCache
 from .job import Job
-from .queues import Lines
+from .queues import StreamQueues
 from .retention import Retention
 from .session import FROZEN, Session, earlier_answers, unrecorded_answers
-from .uploads import Ask
+from .uploads import PredictRequest
 
 T = TypeVar("T")
 _Answered = tuple[list[Prediction], Future[None] | None]  # with the commit to wait for, if any
@@ -41,7 +41,7 @@ _Answered = tuple[list[Prediction], Future[None] | None]  # with the commit to w
 class Engine:
     """The `Service` of one process."""
 
-    def __init__(self, settings: ServerSettings, bundle: Bundle, share: Share = WHOLE) -> None:
+    def __init__(self, settings: ServerSettings, bundle: Bundle, share: ShardAssignment = WHOLE) -> None:
         self._bundle = bundle
         self.manifest = manifest = bundle.manifest
         self._model = manifest.fingerprint
@@ -58,8 +58,8 @@ class Engine:
         self._store = Store(settings.store, metrics)
         register = partial(predictions.register_bundle, model=self._model, classes=manifest.classes)
         self._classes_of = self._store.submit(register, awaited=True).result()
-        self._lines = Lines()
-        self._sessions = Sessions(bundle, share, self._store, self._lines, settings, metrics)
+        self._lines = StreamQueues()
+        self._sessions = SessionCache(bundle, share, self._store, self._lines, settings, metrics)
         self._retention = Retention(settings, self._model, share, self._store, self._sessions, self._lines)
         decode = (
             _device_decoder(manifest.preprocessing)
@@ -93,16 +93,18 @@ class Engine:
         return Lease(self._budget)
 
     def stream_gauges(self) -> StreamGauges:
-        return self._sessions.cards.current()
+        return self._sessions.snapshots.current()
 
     async def exposition(self) -> bytes:
         gauges = self.stream_gauges()
         return await asyncio.to_thread(lambda: self.metrics.exposition() + gauges.exposition())
 
-    async def predict(self, key: StreamKey, ask: Ask) -> list[Prediction]:
+    async def predict(self, key: StreamKey, ask: PredictRequest) -> list[Prediction]:
         return await self._predict(key, ask, partial(self._answer, key, create=self._defaults))
 
-    async def predict_in_sequence(self, key: StreamKey, ask: Ask, first: bool, last: bool) -> list[Prediction]:
+    async def predict_in_sequence(
+        self, key: StreamKey, ask: PredictRequest, first: bool, last: bool
+    ) -> list[Prediction]:
         async def answer(job: Job) -> _Answered:
             await job.finished()  # a bad image ends no sequence
             if first and await self._store.run(streams.exists, key) and not await self._earlier_reply(key, ask):
@@ -117,10 +119,10 @@ class Engine:
             raise AcclimateError("The store is failing, so no sequence can start. Try again.", "unavailable")
         return answers
 
-    async def label(self, reach: Reach, labels: Sequence[Label]) -> list[LabelStatus]:
+    async def label(self, scope: OwnerScope, labels: Sequence[Label]) -> list[LabelStatus]:
         async def in_turn(_: str, labels: list[Label]) -> list[LabelStatus]:
             statuses: list[LabelStatus] = ["unknown_prediction"] * len(labels)
-            rows = await self._store.run(predictions.named_by, reach, labels)
+            rows = await self._store.run(predictions.named_by, scope, labels)
             by_stream: dict[StreamKey, dict[int, tuple[Any, str]]] = defaultdict(dict)
             for i, row in enumerate(rows):
                 if row and labels[i].true_label in self._classes_of.get(row.model, ()):
@@ -135,9 +137,11 @@ class Engine:
                 self.metrics.labels.labels(status).inc()
             return statuses
 
-        return await self._lines.label(reach, labels, in_turn)
+        return await self._lines.label(scope, labels, in_turn)
 
-    async def configure(self, reach: Reach, name: str, changes: dict[str, Any], locked: bool | None) -> StreamReport:
+    async def configure(
+        self, scope: OwnerScope, name: str, changes: dict[str, Any], locked: bool | None
+    ) -> StreamReport:
         async def change(key: StreamKey) -> StreamReport:
             if_new = StreamSettings.parse(self._defaults.model_dump() | changes)
             check_expected_mix(if_new.expected_mix, self.manifest.classes)
@@ -145,38 +149,38 @@ class Engine:
                 await self._sessions.change(key, partial(Session.configure, changes=changes, locked=locked), if_new)
             return await self._store.run(streams.describe, key, self._model)
 
-        return await self._unless_locked(reach, name, change)
+        return await self._unless_locked(scope, name, change)
 
-    async def reset(self, reach: Reach, name: str) -> StreamReport:
+    async def reset(self, scope: OwnerScope, name: str) -> StreamReport:
         async def change(key: StreamKey) -> StreamReport:
             await self._sessions.change(key, Session.reset, create=None)
             self.metrics.resets.inc()
             return await self._store.run(streams.describe, key, self._model)
 
-        return await self._unless_locked(reach, name, change)
+        return await self._unless_locked(scope, name, change)
 
-    async def erase(self, reach: Reach, name: str) -> None:
-        await self._unless_locked(reach, name, self._sessions.erase)
+    async def erase(self, scope: OwnerScope, name: str) -> None:
+        await self._unless_locked(scope, name, self._sessions.erase)
 
     async def describe(self, key: StreamKey) -> StreamReport:
-        return await self._lines.join(key.line, lambda: self._store.run(streams.describe, key, self._model))
+        return await self._lines.join(key.queue, lambda: self._store.run(streams.describe, key, self._model))
 
-    async def streams(self, reach: Reach, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
-        return await self._store.run(streams.page, reach.only, self._model, after, limit)
+    async def streams(self, scope: OwnerScope, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
+        return await self._store.run(streams.page, scope.only, self._model, after, limit)
 
     async def predictions(
-        self, reach: Reach, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+        self, scope: OwnerScope, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
     ) -> tuple[list[PastPrediction], int | None]:
-        return await self._store.run(predictions.page, reach.only, id, stream, ref, after, limit)
+        return await self._store.run(predictions.page, scope.only, id, stream, ref, after, limit)
 
     async def _predict(
-        self, key: StreamKey, ask: Ask, answer: Callable[[Job], Awaitable[_Answered]]
+        self, key: StreamKey, ask: PredictRequest, answer: Callable[[Job], Awaitable[_Answered]]
     ) -> list[Prediction]:
         job = self._batcher.start(ask)  # while it waits for its turn
         if key.name == UNNAMED:  # order does not matter here, so no request waits for another's images
             await job.finished()
         try:
-            answers, written = await self._lines.join(key.line, partial(answer, job))
+            answers, written = await self._lines.join(key.queue, partial(answer, job))
             self.metrics.time_stages(job.started, job.decoded, job.ended, time.perf_counter())
             if written:
                 await committed(written)
@@ -199,18 +203,18 @@ class Engine:
             after=job,
         )
 
-    async def _earlier_reply(self, key: StreamKey, ask: Ask) -> Any:
+    async def _earlier_reply(self, key: StreamKey, ask: PredictRequest) -> Any:
         return ask.retry_key and await self._store.run(predictions.earlier_reply, key, ask.retry_key)
 
-    async def _unless_locked(self, reach: Reach, name: str, change: Callable[[StreamKey], Awaitable[T]]) -> T:
-        key = reach.key(name)
+    async def _unless_locked(self, scope: OwnerScope, name: str, change: Callable[[StreamKey], Awaitable[T]]) -> T:
+        key = scope.key(name)
 
         async def in_turn() -> T:
-            if not reach.operator:
+            if not scope.operator:
                 await self._store.run(streams.refuse_if_locked, key)
             return await change(key)
 
-        return await self._lines.join(key.line, in_turn)
+        return await self._lines.join(key.queue, in_turn)
 
 
 def _device_decoder(preprocessing: Preprocessing) -> Decode:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...models.errors import AcclimateError
-from .uploads import Ask, Encoded
+from .uploads import Encoded, PredictRequest
 
 T = TypeVar("T")
 Delivery = Callable[[], None]  # for the event loop to call
@@ -20,7 +20,7 @@ Delivery = Callable[[], None]  # for the event loop to call
 class Job:
     """Threads fill it in, an image at a time. One coroutine at a time may wait for it."""
 
-    def __init__(self, ask: Ask) -> None:
+    def __init__(self, ask: PredictRequest) -> None:
         self.ask = ask
         self.size = len(ask.uploads)
         # Each by the image's place in the request. After a failure, an image may be given up with None.

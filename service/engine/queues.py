@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from ...models.schemas.identity import UNNAMED, Reach, line_of
+from ...models.schemas.identity import UNNAMED, OwnerScope, queue_of
 from ...models.schemas.reports import Label, LabelStatus
 
 T = TypeVar("T")
 
 
-class Lines:
+class StreamQueues:
     def __init__(self) -> None:
         self._last: dict[str, asyncio.Task[Any]] = {}
 
@@ -34,10 +34,13 @@ class Lines:
         return asyncio.shield(task)
 
     async def label(
-        self, reach: Reach, labels: Sequence[Label], apply: Callable[[str, list[Label]], Awaitable[list[LabelStatus]]]
+        self,
+        scope: OwnerScope,
+        labels: Sequence[Label],
+        apply: Callable[[str, list[Label]], Awaitable[list[LabelStatus]]],
     ) -> list[LabelStatus]:
         """Has each line's labels applied in its turn."""
-        lines = [reach.key(one.stream or UNNAMED).line if one.id is None else line_of(one.id) for one in labels]
+        lines = [scope.key(one.stream or UNNAMED).queue if one.id is None else queue_of(one.id) for one in labels]
         by_line = defaultdict(list)
         for line, label in zip(lines, labels, strict=True):
             by_line[line].append(label)

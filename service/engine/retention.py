@@ -10,10 +10,10 @@ from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ..settings import ServerSettings
 from ..store import expiry
-from ..store.sharding import Share
+from ..store.sharding import ShardAssignment
 from ..store.writer import Store
-from .cache import Sessions
-from .queues import Lines
+from .cache import SessionCache
+from .queues import StreamQueues
 from .session import Session
 
 SWEEP_SECONDS = 2
@@ -22,7 +22,13 @@ SEQUENCE_SECONDS = 3600  # of silence, after which a `/v2` sequence is taken to 
 
 class Retention:
     def __init__(
-        self, settings: ServerSettings, model: str, share: Share, store: Store, sessions: Sessions, lines: Lines
+        self,
+        settings: ServerSettings,
+        model: str,
+        share: ShardAssignment,
+        store: Store,
+        sessions: SessionCache,
+        lines: StreamQueues,
     ) -> None:
         self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / share.count
         self._share = share
@@ -44,14 +50,14 @@ class Retention:
                 await self._sessions.erase(key)
 
         for key in await self._store.run(expiry.abandoned_sequences, self._share, before):
-            await self._lines.join(key.line, partial(end, key))
+            await self._lines.join(key.queue, partial(end, key))
 
     async def _remove_oldest(self) -> bool:
         """Says whether there may be more."""
         rows = await self._store.run(expiry.expired, self._share, self._model, time.time() - self._seconds, self._bytes)
         # What a stream learnt from these must outlast them.
         for key in {StreamKey(row.owner, row.name) for row in rows if row.unsaved}:
-            await self._lines.join(key.line, partial(self._sessions.change, key, Session.save, create=None))
+            await self._lines.join(key.queue, partial(self._sessions.change, key, Session.save, create=None))
         if rows:
             await self._store.run(expiry.remove, [row.serial for row in rows])
         return len(rows) == expiry.AT_ONCE

@@ -22,13 +22,13 @@ from ...models.streams.labels import Outcomes
 from ...models.streams.scorecard import Scorecard
 from ...models.streams.stream import Stream
 from ...models.upgrade.stream_v1 import StreamV1
-from ..metrics.streams import Card
+from ..metrics.streams import MetricsSnapshot
 from ..store.schema import indexed
 from ..store.streams import Entry, Record, Stored
 from .uploads import Encoded
 
 SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
-SIGNS_EVERY, SIGNS_SECONDS = 16, 10  # images, or seconds, after which a stream's signs are worked out again
+STATS_EVERY, STATS_SECONDS = 16, 10  # images, or seconds, after which a stream's stats are worked out again
 STORED_PROBABILITIES = 20
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
 ROW_BYTES = 400  # of a stored prediction's numbers and index entries
@@ -40,7 +40,7 @@ _PREDICTIONS = TypeAdapter(list[Prediction])
 class Session:
     """Not thread-safe: the stream's line lets one operation at it at a time."""
 
-    card: Card
+    snapshot: MetricsSnapshot
 
     def __init__(self, key: StreamKey, bundle: Bundle, stored: Stored, device: str) -> None:
         self.key = key
@@ -93,7 +93,7 @@ class Session:
         self._entry.stream["scorecard"] = self.scorecard.model_dump()
         self._measures = self.scorecard.measures()
         manifest = self.stream.bundle.manifest
-        taught = self._teach([(row, truth) for row, truth in labelled if row.model == manifest.fingerprint])
+        taught = self._learn_labels([(row, truth) for row, truth in labelled if row.model == manifest.fingerprint])
         return ["applied" if row.id in taught else "recorded" for row, _ in labelled]
 
     def configure(self, changes: Record, locked: bool | None = None) -> None:
@@ -121,18 +121,18 @@ class Session:
         """What has happened since the last call."""
         entry, self._entry = self._entry, Entry(self._entry.end)
         self.counts = self.stream.counts()
-        if self._signs_hold(entry):
-            self.card = self.card.with_counts(self.counts)
+        if self._stats_hold(entry):
+            self.snapshot = self.snapshot.with_counts(self.counts)
         else:
             self._take_stock()
-        entry.vitals = self._vitals | self.counts
+        entry.stats = self._stats | self.counts
         if self._must_save or self._unsaved >= SNAPSHOT_EVERY:
             settings = self.stream.settings.model_dump(mode="json")
             entry.snapshot = {"settings": settings, "state": serialise(self.stream.state())}
             self._unsaved, self._must_save = 0, False
         return entry
 
-    def _teach(self, labelled: list[tuple[Any, str]]) -> set[str]:
+    def _learn_labels(self, labelled: list[tuple[Any, str]]) -> set[str]:
         """Returns the ids of the predictions that it learnt from."""
         if not labelled:
             return set()
@@ -151,22 +151,22 @@ class Session:
 
     def _apply_labels(self, columns: Record, features: bytes) -> Array:
         outcomes = Outcomes(**{name: np.array(column) for name, column in columns.items()})
-        return self.stream.teach(outcomes, np.frombuffer(features, "<f2").reshape(len(outcomes), -1))
+        return self.stream.add_labels(outcomes, np.frombuffer(features, "<f2").reshape(len(outcomes), -1))
 
     def _take_stock(self) -> None:
         """Leaves values that other threads can read while the stream moves on."""
-        vitals = self.stream.vitals()
+        stats = self.stream.stats()
         self.counts = self.stream.counts()
-        self.card = Card.of(self.key, self.stream.bundle.manifest.heads, vitals, self._measures)
+        self.snapshot = MetricsSnapshot.of(self.key, self.stream.bundle.manifest.heads, stats, self._measures)
         self.size = OVERHEAD_BYTES + self.stream.nbytes
-        self._vitals: Record = vitals.model_dump()
+        self._stats: Record = stats.model_dump()
         self._stock_taken = time.monotonic()
 
-    def _signs_hold(self, entry: Entry) -> bool:
+    def _stats_hold(self, entry: Entry) -> bool:
         """They cost more than an answer, and a few more images barely move those of a busy stream."""
         images = self.counts["images"]
-        few = images - self._vitals["images"] < min(SIGNS_EVERY, images / SIGNS_EVERY)
-        return few and bool(entry.predictions) and time.monotonic() < self._stock_taken + SIGNS_SECONDS
+        few = images - self._stats["images"] < min(STATS_EVERY, images / STATS_EVERY)
+        return few and bool(entry.predictions) and time.monotonic() < self._stock_taken + STATS_SECONDS
 
     def _stamp(self) -> Record:
         return {"number": self._entry.end, "time": time.time()}

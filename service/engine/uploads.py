@@ -34,7 +34,7 @@ class Upload:
 
 
 @dataclass(frozen=True)
-class Ask:
+class PredictRequest:
     """A request for predictions, by whichever protocol it came."""
 
     uploads: Sequence[Upload]
@@ -48,7 +48,7 @@ class Ask:
 
 @dataclass(frozen=True)
 class Encoded:
-    ask: Ask
+    ask: PredictRequest
     pixels: list[Array]
     features: Array
 

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Self
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -15,15 +16,15 @@ from prometheus_client.registry import Collector
 from ...models.arrays import Array
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.measures import Measures
-from ...models.schemas.stats import Vitals
+from ...models.schemas.stats import StreamStats
 
 MAX_STREAMS = 200
 MAX_DETAILED = 20  # streams, with series for their heads and classes
 MAX_PARTS = 8  # heads or classes of a stream
 FORGET_SECONDS = 7 * 86_400  # of silence
 
-# Fields of a stream's vitals and measures.
-_SIGNS = {
+# Fields of a stream's stats and measures.
+_STATS = {
     "images": "Images answered under this bundle.",
     "entropy": "Recent mean entropy of the answers, in nats.",
     "shift": "How far recent images lie from the nearest source domain, beyond chance.",
@@ -51,19 +52,19 @@ _PARTS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Card:
+class MetricsSnapshot:
     """The little that is kept of every stream, in memory or not."""
 
     key: StreamKey
     time: float
-    signs: dict[str, float | None]
+    stats: dict[str, float | None]
     parts: dict[str, dict[str, float]]
     estimated_range: tuple[float, float] | None
-    worries: tuple[float, ...]  # harm, shift, collapse, low estimated and low labelled accuracy
+    severities: tuple[float, ...]  # harm, shift, collapse, low estimated and low labelled accuracy
 
     @classmethod
-    def of(cls, key: StreamKey, heads: Sequence[str | None], vitals: Vitals, measures: Measures) -> "Card":
-        weights, entropies = vitals.head_weights or [], vitals.head_entropies or []
+    def of(cls, key: StreamKey, heads: Sequence[str | None], stats: StreamStats, measures: Measures) -> Self:
+        weights, entropies = stats.head_weights or [], stats.head_entropies or []
         heaviest = heapq.nlargest(MAX_PARTS, range(len(weights)), weights.__getitem__)
         recalls = (
             (c.recall, c.frozen_recall or 0, name) for name, c in measures.classes.items() if c.recall is not None
@@ -72,109 +73,111 @@ class Card:
         parts = {
             "head_weight": {heads[h] or "": weights[h] for h in heaviest},
             "head_entropy": {heads[h] or "": entropies[h] for h in heaviest},
-            "predicted_share": vitals.predicted_classes,
-            "frozen_predicted_share": vitals.frozen_predicted_classes,
+            "predicted_share": stats.predicted_classes,
+            "frozen_predicted_share": stats.frozen_predicted_classes,
             "recall": {name: recall for recall, _, name in weakest},
             "frozen_recall": {name: recall for _, recall, name in weakest},
         }
-        both = vars(vitals) | vars(measures)
-        signs = {name: both[name] for name in _SIGNS}
+        both = vars(stats) | vars(measures)
+        values = {name: both[name] for name in _STATS}
         return cls(
-            key, time.monotonic(), signs, parts, vitals.estimated_accuracy_range, _worries(vitals, measures.labels)
+            key, time.monotonic(), values, parts, stats.estimated_accuracy_range, _severities(stats, measures.labels)
         )
 
-    def with_counts(self, counts: dict[str, int]) -> "Card":
-        return replace(self, time=time.monotonic(), signs=self.signs | {"images": counts["images"]})
+    def with_counts(self, counts: dict[str, int]) -> Self:
+        return replace(self, time=time.monotonic(), stats=self.stats | {"images": counts["images"]})
 
 
-def _worries(vitals: Vitals, labels: int) -> tuple[float, ...]:
-    """Each passes 1 where a stream is unwell, as in the alert rules. A young stream's signs count for less."""
-    seen, labelled = min(1, vitals.images / 256), min(1, labels / 100)
+def _severities(stats: StreamStats, labels: int) -> tuple[float, ...]:
+    """Each passes 1 where a stream is unwell, as in the alert rules. A young stream's stats count for less."""
+    seen, labelled = min(1, stats.images / 256), min(1, labels / 100)
     estimated, adapted, frozen = (
         1 if share is None else share
-        for share in (vitals.estimated_accuracy, vitals.recent_accuracy, vitals.recent_frozen_accuracy)
+        for share in (stats.estimated_accuracy, stats.recent_accuracy, stats.recent_frozen_accuracy)
     )
     return (
-        1.01 * vitals.fallen_back + labelled * max(0, frozen - adapted),
-        seen * (vitals.shift or 0) / 5,
-        seen * 0.6 * (vitals.frozen_variety or 1) / (vitals.variety or 1),
+        1.01 * stats.fallen_back + labelled * max(0, frozen - adapted),
+        seen * (stats.shift or 0) / 5,
+        seen * 0.6 * (stats.frozen_variety or 1) / (stats.variety or 1),
         seen * (1 - estimated) / 0.3,
         labelled * (1 - adapted) / 0.3,
     )
 
 
-class Cards:
+class MetricsSnapshots:
     def __init__(self) -> None:
-        self._cards: OrderedDict[StreamKey, Card] = OrderedDict()
+        self._snapshots: OrderedDict[StreamKey, MetricsSnapshot] = OrderedDict()
 
-    def keep(self, card: Card) -> None:
-        self.drop(card.key)
-        self._cards[card.key] = card
+    def keep(self, snapshot: MetricsSnapshot) -> None:
+        self.drop(snapshot.key)
+        self._snapshots[snapshot.key] = snapshot
 
     def drop(self, key: StreamKey) -> None:
-        self._cards.pop(key, None)
+        self._snapshots.pop(key, None)
 
     def current(self) -> "StreamGauges":
         """A copy, with the latest used first, which another thread can read."""
-        while self._cards and next(iter(self._cards.values())).time < time.monotonic() - FORGET_SECONDS:
-            self._cards.popitem(last=False)
-        return StreamGauges(list(reversed(self._cards.values())))
+        while self._snapshots and next(iter(self._snapshots.values())).time < time.monotonic() - FORGET_SECONDS:
+            self._snapshots.popitem(last=False)
+        return StreamGauges(list(reversed(self._snapshots.values())))
 
 
 class StreamGauges(Collector):
-    def __init__(self, cards: list[Card], hidden: Array | int = 0) -> None:
-        self._cards = cards
-        self._hidden = hidden + np.zeros(3, int)  # the tally of the cards that were cut
+    def __init__(self, snapshots: list[MetricsSnapshot], hidden: Array | int = 0) -> None:
+        self._snapshots = snapshots
+        self._hidden = hidden + np.zeros(3, int)  # the tally of the snapshots that were cut
 
     @classmethod
     def joined(cls, parts: Sequence["StreamGauges"]) -> "StreamGauges":
-        return cls([card for part in parts for card in part._cards], sum(part._hidden for part in parts))
+        return cls([snapshot for part in parts for snapshot in part._snapshots], sum(part._hidden for part in parts))
 
     def cut(self) -> "StreamGauges":
-        """Keeps the worst by each worry, then the second worst by each, and so on; but all the unwell first."""
-        worries = _worries_of(self._cards)
-        rankings = np.argsort(-worries, axis=0, kind="stable")[:MAX_STREAMS]
-        unwell = np.take_along_axis(worries, rankings, axis=0) > 1
+        """Keeps the worst by each severity, then the second worst by each, and so on; but all the unwell first."""
+        severities = _severities_of(self._snapshots)
+        rankings = np.argsort(-severities, axis=0, kind="stable")[:MAX_STREAMS]
+        unwell = np.take_along_axis(severities, rankings, axis=0) > 1
         in_turn = dict.fromkeys([*rankings[unwell].tolist(), *rankings[~unwell].tolist()])
         kept = list(islice(in_turn, MAX_STREAMS))
-        return StreamGauges([self._cards[i] for i in kept], self._hidden + _tally(np.delete(worries, kept, axis=0)))
+        return StreamGauges(
+            [self._snapshots[i] for i in kept], self._hidden + _tally(np.delete(severities, kept, axis=0))
+        )
 
     def exposition(self) -> bytes:
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
         cut = self.cut()
-        shown, left_out = cut._cards, cut._hidden[-1]
-        harmed, shifted, _ = cut._hidden + _tally(_worries_of(shown))
+        shown, left_out = cut._snapshots, cut._hidden[-1]
+        harmed, shifted, _ = cut._hidden + _tally(_severities_of(shown))
         yield GaugeMetricFamily("acclimate_streams_fallen_back", "Streams that have fallen back.", value=harmed)
         yield GaugeMetricFamily("acclimate_streams_shifted", "Streams whose shift is over 5.", value=shifted)
         yield GaugeMetricFamily("acclimate_streams_left_out", "Active streams with no series.", value=left_out)
-        for name, meaning in _SIGNS.items():
+        for name, meaning in _STATS.items():
             gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream"])
-            for card in shown:
-                if (value := card.signs[name]) is not None:
-                    gauge.add_metric([card.key.owner, card.key.name], value)
+            for snapshot in shown:
+                if (value := snapshot.stats[name]) is not None:
+                    gauge.add_metric([snapshot.key.owner, snapshot.key.name], value)
             yield gauge
         meaning = "Where the method's recent accuracy probably lies, with no labels."
         gauge = GaugeMetricFamily(
             "acclimate_stream_estimated_accuracy_range", meaning, labels=["owner", "stream", "bound"]
         )
-        for card in shown:
-            for bound, value in zip(("low", "high"), card.estimated_range or (), strict=False):
-                gauge.add_metric([card.key.owner, card.key.name, bound], value)
+        for snapshot in shown:
+            for bound, value in zip(("low", "high"), snapshot.estimated_range or (), strict=False):
+                gauge.add_metric([snapshot.key.owner, snapshot.key.name, bound], value)
         yield gauge
         for name, (label, meaning) in _PARTS.items():
             gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream", label])
-            for card in shown[:MAX_DETAILED]:
-                for part, value in card.parts[name].items():
-                    gauge.add_metric([card.key.owner, card.key.name, part], value)
+            for snapshot in shown[:MAX_DETAILED]:
+                for part, value in snapshot.parts[name].items():
+                    gauge.add_metric([snapshot.key.owner, snapshot.key.name, part], value)
             yield gauge
 
 
-def _worries_of(cards: Sequence[Card]) -> Array:
-    return np.array([card.worries for card in cards]).reshape(-1, 5)
+def _severities_of(snapshots: Sequence[MetricsSnapshot]) -> Array:
+    return np.array([snapshot.severities for snapshot in snapshots]).reshape(-1, 5)
 
 
-def _tally(worries: Array) -> Array:
+def _tally(severities: Array) -> Array:
     """The streams that are harmed, those that are shifted, and all."""
-    return np.array([*(worries[:, :2] > 1).sum(0), len(worries)])
+    return np.array([*(severities[:, :2] > 1).sum(0), len(severities)])

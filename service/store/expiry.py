@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from ...models.schemas.identity import SEQUENCE, StreamKey
 from .schema import predictions, progress, snapshots, streams
-from .sharding import Share
+from .sharding import ShardAssignment
 
 AT_ONCE = 2000
 
 
-def expired(db: sa.Connection, share: Share, model: str, before: float, budget: float) -> list[Any]:
+def expired(db: sa.Connection, share: ShardAssignment, model: str, before: float, budget: float) -> list[Any]:
     """The oldest predictions that are too old or do not fit. `unsaved` marks those that a recovery would replay."""
     own = share.holds(streams.c.slot)
     excess = float(db.scalar(sa.select(sa.func.sum(progress.c.size)).join(streams).where(own)) or 0) - budget
@@ -53,7 +53,9 @@ def thin(db: sa.Connection, key: StreamKey) -> bool:
     return len(serials) == AT_ONCE
 
 
-def abandoned_sequences(db: sa.Connection, share: Share, before: float, name: str | None = None) -> list[StreamKey]:
+def abandoned_sequences(
+    db: sa.Connection, share: ShardAssignment, before: float, name: str | None = None
+) -> list[StreamKey]:
     query = sa.select(streams.c.owner, streams.c.name).join(progress).where(streams.c.name.startswith(SEQUENCE))
     query = query.where(share.holds(streams.c.slot))
     query = query if name is None else query.where(streams.c.name == name)

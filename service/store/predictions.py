@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...models.schemas.identity import UNNAMED, Reach, StreamKey
+from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey
 from ...models.schemas.reports import Label, PastPrediction
 from .schema import bundles, indexed, predictions, streams
 
@@ -26,11 +26,11 @@ def register_bundle(db: sa.Connection, model: str, classes: list[str]) -> dict[s
     return {row.model: set(row.classes) for row in db.execute(bundles.select())}
 
 
-def named_by(db: sa.Connection, reach: Reach, labels: Sequence[Label]) -> list[Any]:
+def named_by(db: sa.Connection, scope: OwnerScope, labels: Sequence[Label]) -> list[Any]:
     """Each label's row, or None. A `ref` that was sent more than once means its latest prediction."""
     p = predictions.c
-    by_id = _of(reach.only).where(p.id == sa.bindparam("id"))
-    by_ref = _of(reach.owner).where(p.ref_hash == sa.bindparam("ref"), streams.c.name == sa.bindparam("name"))
+    by_id = _of(scope.only).where(p.id == sa.bindparam("id"))
+    by_ref = _of(scope.owner).where(p.ref_hash == sa.bindparam("ref"), streams.c.name == sa.bindparam("name"))
     latest = by_ref.order_by(p.serial.desc()).limit(1)
     return [
         db.execute(latest, {"ref": indexed(label.ref), "name": label.stream or UNNAMED}).first()

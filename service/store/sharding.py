@@ -16,7 +16,7 @@ def shard_of(slot: Any, count: int) -> Any:
 
 
 @dataclass(frozen=True)
-class Share:
+class ShardAssignment:
     index: int
     count: int
 
@@ -24,4 +24,4 @@ class Share:
         return shard_of(slot, self.count) == self.index
 
 
-WHOLE = Share(0, 1)
+WHOLE = ShardAssignment(0, 1)

@@ -11,7 +11,7 @@ from ...models.schemas.identity import SEQUENCE, UNNAMED, StreamKey
 from ...models.schemas.reports import StreamReport
 from ...models.streams.scorecard import Scorecard
 from .schema import changes, predictions, progress, snapshots, streams
-from .sharding import Share, slot_of
+from .sharding import ShardAssignment, slot_of
 
 Record = dict[str, Any]
 
@@ -48,7 +48,7 @@ class Entry:
     """All that one operation writes."""
 
     first: int
-    vitals: Record = field(default_factory=dict)
+    stats: Record = field(default_factory=dict)
     predictions: list[Record] = field(default_factory=list)
     changes: list[Record] = field(default_factory=list)
     true_labels: dict[str, str] = field(default_factory=dict)
@@ -67,7 +67,7 @@ def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | N
         if new_settings is None:
             raise no_such_stream(key)
         _check_room(db, key, limit)
-        identity = {"owner": key.owner, "name": key.name, "slot": slot_of(key.line)}
+        identity = {"owner": key.owner, "name": key.name, "slot": slot_of(key.queue)}
         db.execute(streams.insert().values(**identity, settings=new_settings, scorecard={}))
     # Before anything is read: this waits for the last holder's write in flight, and refuses its later ones.
     stream_id = sa.select(streams.c.id).where(*_is(key)).scalar_subquery()
@@ -93,7 +93,7 @@ def exists(db: sa.Connection, key: StreamKey) -> bool:
     return db.execute(streams.select().where(*_is(key))).first() is not None
 
 
-def with_method(db: sa.Connection, method: str, share: Share) -> set[StreamKey]:
+def with_method(db: sa.Connection, method: str, share: ShardAssignment) -> set[StreamKey]:
     own = streams.select().where(share.holds(streams.c.slot))
     found = db.execute(own.where(streams.c.settings["method"].as_string() == method))
     return {StreamKey(row.owner, row.name) for row in found}
@@ -109,7 +109,7 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
         "was_events": entry.first,
     }
     added = sum(row["size"] for row in entry.predictions)
-    now = {"events": entry.end, "vitals": entry.vitals, "time": time.time(), "added": added}
+    now = {"events": entry.end, "vitals": entry.stats, "time": time.time(), "added": added}
     if not db.execute(_ADVANCE, was | now).rowcount:
         raise AcclimateError("The stream changed in the store meanwhile. Try again.", "unavailable")
     if entry.predictions:
@@ -133,7 +133,7 @@ def erase(db: sa.Connection, key: StreamKey) -> None:
 
 
 def describe(db: sa.Connection, key: StreamKey, model: str) -> StreamReport:
-    if not (row := db.execute(_with_vitals(model).where(*_is(key))).first()):
+    if not (row := db.execute(_with_stats(model).where(*_is(key))).first()):
         raise no_such_stream(key)
     return _report(row)
 
@@ -143,7 +143,7 @@ def page(
 ) -> tuple[list[StreamReport], str | None]:
     """In order of owner and name, and where the next page starts if there is one."""
     order = streams.c.owner, streams.c.name
-    query = _with_vitals(model).where(streams.c.name != UNNAMED, sa.tuple_(*order) > after.partition("/")[::2])
+    query = _with_stats(model).where(streams.c.name != UNNAMED, sa.tuple_(*order) > after.partition("/")[::2])
     if owner is not None:
         query = query.where(streams.c.owner == owner)
     found = [_report(row) for row in db.execute(query.order_by(*order).limit(limit + 1))]
@@ -171,7 +171,7 @@ def _is(key: StreamKey) -> list[sa.ColumnElement[bool]]:
     return [streams.c.owner == key.owner, streams.c.name == key.name]
 
 
-def _with_vitals(model: str) -> sa.Select[Any]:
+def _with_stats(model: str) -> sa.Select[Any]:
     under_model = (progress.c.stream_id == streams.c.id) & (progress.c.model == model)
     return sa.select(streams, progress.c.vitals).outerjoin(progress, under_model)
 

@@ -11,7 +11,7 @@ from tests.service.test_access import FILE, KEYS
 
 
 @pytest.fixture
-def cards(shifted, tmp_path):
+def snapshots(shifted, tmp_path):
     """Two cameras that number their files alike. It gives each file's class by its ref."""
     refs = [f"{camera}/IMG_{i:02}.PNG" for camera in ("=CAM 1", "Étang") for i in range(40)]
     for ref, file in zip(refs, shifted, strict=False):
@@ -25,7 +25,7 @@ def test_refs_of_several_folders_do_not_collide(digits):
     assert list(files_by_ref([digits / "turned/one/0.png"])) == ["0.png"]
 
 
-def test_cards_go_to_their_streams_and_the_filled_sheet_comes_back_as_labels(serve, cards, model, tmp_path):
+def test_cards_go_to_their_streams_and_the_filled_sheet_comes_back_as_labels(serve, snapshots, model, tmp_path):
     (tmp_path / "keys.toml").write_text(FILE)
     with serve("--api-keys", str(tmp_path / "keys.toml")) as server:
 
@@ -36,16 +36,16 @@ def test_cards_go_to_their_streams_and_the_filled_sheet_comes_back_as_labels(ser
         with (tmp_path / "sheet.csv").open(encoding="utf-8-sig") as file:
             rows = list(csv.DictReader(file))
         assert [row["stream"] for row in rows] == ["'=CAM 1"] * 40 + ["Étang"] * 40  # and no formula
-        assert [row["ref"].removeprefix("'") for row in rows] == list(cards)
-        alone = model.stream().predict([tmp_path / "cards" / ref for ref in list(cards)[40:]])
+        assert [row["ref"].removeprefix("'") for row in rows] == list(snapshots)
+        alone = model.stream().predict([tmp_path / "cards" / ref for ref in list(snapshots)[40:]])
         assert [row["predicted"] for row in rows[40:]] == [answer.label for answer in alone]
         assert "holds no labels" in command("label", "sheet.csv").stderr
 
         with (tmp_path / "sheet.csv").open("w", newline="") as file:
-            filled = (row | {"true_label": truth} for row, truth in zip(rows, cards.values(), strict=True))
+            filled = (row | {"true_label": truth} for row, truth in zip(rows, snapshots.values(), strict=True))
             csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in filled)])
         assert "may hold your labels" in command("predict", "cards", "--csv", "sheet.csv").stderr
-        right = sum(answer.label == cards[ref] for answer, ref in zip(alone, list(cards)[40:], strict=True))
+        right = sum(answer.label == snapshots[ref] for answer, ref in zip(alone, list(snapshots)[40:], strict=True))
         printed = command("label", "sheet.csv", caller="ops").stdout
         assert "80 applied" in printed
         assert printed.splitlines()[-1].split()[:3] == ["Étang", "40", f"{right / 40:.1%}"]
@@ -56,7 +56,9 @@ def test_cards_go_to_their_streams_and_the_filled_sheet_comes_back_as_labels(ser
 
 
 @pytest.mark.parametrize("served", [True, False])
-def test_a_bad_file_holds_up_no_other_and_none_is_learnt_twice(served, cards, url, name, bundle_path, model, tmp_path):
+def test_a_bad_file_holds_up_no_other_and_none_is_learnt_twice(
+    served, snapshots, url, name, bundle_path, model, tmp_path
+):
     folder = tmp_path / "cards/Étang"
     (folder / "IMG_03.PNG").write_bytes(b"")
     (folder / "IMG_35.PNG").unlink()
@@ -72,7 +74,7 @@ def test_a_bad_file_holds_up_no_other_and_none_is_learnt_twice(served, cards, ur
     assert all(words in result.stderr for words in ("2 of the 40 files", "IMG_03.PNG", "IMG_35.PNG"))
 
 
-def test_an_answer_that_no_server_holds_labels_no_other_image_of_its_name(cards, url, name, bundle_path, tmp_path):
+def test_an_answer_that_no_server_holds_labels_no_other_image_of_its_name(snapshots, url, name, bundle_path, tmp_path):
     for where in (["--url", url], ["--bundle", bundle_path, "--csv", tmp_path / "sheet.csv"]):
         assert run("predict", tmp_path / "cards/Étang", "--stream", name, *where).returncode == 0
     filled = (tmp_path / "sheet.csv").read_bytes().replace(b",,", b",one,", 1).replace(b",,", b",four,", 1)
@@ -81,14 +83,14 @@ def test_an_answer_that_no_server_holds_labels_no_other_image_of_its_name(cards,
     assert result.stdout == "2 unknown_prediction\n" and "line 3: No server holds this answer" in result.stderr
 
 
-def test_streams_are_the_folders_of_one_path(cards, bundle_path, tmp_path):
+def test_streams_are_the_folders_of_one_path(snapshots, bundle_path, tmp_path):
     options = "--bundle", bundle_path, "--stream-per-folder"
     assert "takes one path" in run("predict", *(tmp_path / "cards").iterdir(), *options).stderr
     assert "IMG_00.PNG is in no folder" in run("predict", tmp_path / "cards/Étang", *options).stderr
     assert "Streams: =CAM 1, Étang" in run("predict", tmp_path / "cards", *options).stderr
 
 
-def test_a_run_that_breaks_off_says_how_far_it_got(serve, cards, tmp_path):
+def test_a_run_that_breaks_off_says_how_far_it_got(serve, snapshots, tmp_path):
     (tmp_path / "cards/=CAM 1/IMG_03.PNG").write_bytes(b"")
     with serve("--max-streams", "1") as server:
         result = run("predict", "cards", "--url", server.url, "--stream-per-folder", cwd=tmp_path)

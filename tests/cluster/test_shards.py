@@ -10,7 +10,7 @@ import pytest
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.models.schemas.identity import Reach
+from acclimate.models.schemas.identity import OwnerScope
 from acclimate.service.settings import ServerSettings
 from acclimate.service.store.sharding import slot_of
 from tests.helpers import assert_same_answers, eventually, free_port, metric, run
@@ -20,7 +20,7 @@ NAMES = ["north", "é 5%", "east", "west", "harbour", "south"]
 
 
 def shards_of(names, count):
-    return [slot_of(Reach().key(name).line) % count for name in names]
+    return [slot_of(OwnerScope().key(name).queue) % count for name in names]
 
 
 def shard_processes(parent):

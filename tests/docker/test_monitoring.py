@@ -12,7 +12,7 @@ import yaml
 
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
-from tests.helpers import ROOT, eventually, free_port, teach
+from tests.helpers import ROOT, add_labels, eventually, free_port
 
 DOCKER = ROOT / "docker"
 DASHBOARDS = {file.name: file.read_text() for file in (DOCKER / "grafana/dashboards").iterdir()}
@@ -123,9 +123,9 @@ def test_a_real_line_of_nearly_one_class_stays_clear_of_the_rules(bundle, famili
     z, labels = familiar
     rows = np.where(np.arange(1000) % 100, np.resize(np.flatnonzero(labels == 0), 1000), np.argmax(labels == 1))
     stream = Stream(bundle, StreamSettings())
-    teach(stream, stream.predict(z[rows]), labels[rows], z[rows])
-    vitals = stream.vitals()
-    assert vitals.shift < 5 and vitals.variety > 0.6 * vitals.frozen_variety and not vitals.fallen_back
+    add_labels(stream, stream.predict(z[rows]), labels[rows], z[rows])
+    stats = stream.stats()
+    assert stats.shift < 5 and stats.variety > 0.6 * stats.frozen_variety and not stats.fallen_back
 
 
 def test_grafana_finds_what_it_is_given():

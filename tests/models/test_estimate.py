@@ -31,7 +31,7 @@ def test_a_confidently_wrong_site_is_not_reported_as_accurate(gaussians):
     stream = Stream(bundle, StreamSettings(method="frozen"))
     answers = stream.predict(z)
     assert answers.probabilities.max(1).mean() > 0.95 and (truth := np.mean(answers.frozen_labels == truths)) < 0.3
-    assert stream.vitals().estimated_accuracy_range[0] < truth
+    assert stream.stats().estimated_accuracy_range[0] < truth
 
 
 def test_a_bundle_of_format_1_gets_about_the_statistics_that_training_measures(bundle, features, truths):

@@ -36,11 +36,11 @@ def test_scores_weights_and_mixture_follow_the_formulas(selection, scores, gamma
     weights = [power / sum(powers) for power in powers]
     first_class = 0.9 * weights[0] + 0.5 * weights[1] + 0.25 * weights[2]
 
-    verdict = HEADS.judge(Z, Rule(selection=selection, gamma=gamma))
+    output = HEADS.predict(Z, Rule(selection=selection, gamma=gamma))
 
-    assert verdict.scores[0] == pytest.approx(scores, abs=1e-5)
-    assert verdict.weights[0] == pytest.approx(weights, abs=1e-5)
-    assert verdict.probabilities[0] == pytest.approx([first_class, 1 - first_class], abs=1e-5)
+    assert output.scores[0] == pytest.approx(scores, abs=1e-5)
+    assert output.weights[0] == pytest.approx(weights, abs=1e-5)
+    assert output.probabilities[0] == pytest.approx([first_class, 1 - first_class], abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -48,18 +48,18 @@ def test_scores_weights_and_mixture_follow_the_formulas(selection, scores, gamma
     [("pem", 0.9), ("csm", 0.25), ("l2sm", 0.25), ("nnm", 0.9), ("uniform", 0.55), ("pooled", 0.25)],
 )
 def test_infinite_gamma_takes_the_best_head(selection, first_class):
-    verdict = HEADS.judge(Z, Rule(selection=selection, gamma=math.inf))
-    assert verdict.probabilities[0, 0] == pytest.approx(first_class)
+    output = HEADS.predict(Z, Rule(selection=selection, gamma=math.inf))
+    assert output.probabilities[0, 0] == pytest.approx(first_class)
 
 
 def test_mixing_logits_takes_the_geometric_mean_of_the_odds():
     odds = (9 * 1 / 3) ** (1 / 3)
-    verdict = HEADS.judge(Z, Rule(selection="uniform", mix="logits"))
-    assert verdict.probabilities[0, 0] == pytest.approx(odds / (1 + odds))
+    output = HEADS.predict(Z, Rule(selection="uniform", mix="logits"))
+    assert output.probabilities[0, 0] == pytest.approx(odds / (1 + odds))
 
 
 def test_temperature_softens_each_head():
-    assert HEADS.judge(Z, Rule(), temperature=2).head_probabilities[0, 0, 0] == pytest.approx(0.75)
+    assert HEADS.predict(Z, Rule(), temperature=2).head_probabilities[0, 0, 0] == pytest.approx(0.75)
 
 
 def test_a_saturated_head_takes_all_the_weight():

@@ -42,7 +42,7 @@ def test_the_shift_score_tells_a_new_domain_from_a_new_class_mix(bundle, feature
     def shift(z):
         stream = Stream(bundle, StreamSettings(method="frozen"))
         stream.predict(z)
-        return stream.vitals().shift
+        return stream.stats().shift
 
     z, labels = familiar
     assert max(shift(z), shift(z[labels == 0])) < 1 < 3 < shift(features)
@@ -57,7 +57,7 @@ def pushed_toward_the_first_class(gaussians, distance):
 
 def test_answers_that_a_shift_has_biased_are_corrected(gaussians):
     bundle, z, truths = pushed_toward_the_first_class(gaussians, 3)
-    assert (bundle.judge(z).probabilities.argmax(1) == 0).mean() > 0.7
+    assert (bundle.predict(z).probabilities.argmax(1) == 0).mean() > 0.7
     assert gain(bundle, z, truths) > 0.2
 
 
@@ -80,7 +80,7 @@ def test_an_expected_mix_is_set_aside_while_classes_come_one_by_one(gaussians):
 
 def test_a_window_can_be_carried_to_a_bundle_with_the_same_encoder(bundle, features):
     rebuilt = bundle.sources.unproject(bundle.sources.project(features), bundle.heads.centres[-1])
-    answers = [bundle.judge(z).probabilities.argmax(1) for z in (features, rebuilt)]
+    answers = [bundle.predict(z).probabilities.argmax(1) for z in (features, rebuilt)]
     assert np.equal(*answers).mean() > 0.95
 
 

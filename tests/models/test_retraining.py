@@ -45,7 +45,7 @@ def test_retraining_all_is_adam_on_the_encoder_too(bundle, features, shifted):
 
     np.testing.assert_allclose(answers.probabilities, torch.cat(expected), atol=5e-3)
     assert (
-        np.abs(answers.probabilities - bundle.judge(features[:48], Rule(selection="uniform")).probabilities).max()
+        np.abs(answers.probabilities - bundle.predict(features[:48], Rule(selection="uniform")).probabilities).max()
         > 0.05
     )
 

@@ -5,7 +5,7 @@ from acclimate.models.classifier.screening import Blanks
 from acclimate.models.encoders.runtime import rounded
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
-from tests.helpers import teach
+from tests.helpers import add_labels
 
 each_method = pytest.mark.parametrize(
     "settings", [StreamSettings(), StreamSettings(method="retrain-heads", rate=0.01)], ids=["refit", "retrain-heads"]
@@ -26,8 +26,8 @@ def test_blank_frames_get_the_frozen_answer_and_leave_no_trace(bundle, features,
     for one in (stream, undisturbed):
         one.predict(features[:128])
     answers = stream.predict(np.resize(blank[kind], (1504, features.shape[1])))
-    np.testing.assert_array_equal(answers.probabilities[:500], bundle.judge(np.float32(blank[kind])).probabilities)
-    assert not answers.adapted.any() and stream.vitals().estimated_accuracy < 0.05
+    np.testing.assert_array_equal(answers.probabilities[:500], bundle.predict(np.float32(blank[kind])).probabilities)
+    assert not answers.adapted.any() and stream.stats().estimated_accuracy < 0.05
     np.testing.assert_array_equal(*(one.predict(features[128:]).probabilities for one in (stream, undisturbed)))
 
 
@@ -46,8 +46,8 @@ def test_a_stuck_camera_counts_as_one_image(bundle, features, truths, settings):
 
 def test_labelled_blank_frames_are_counted_but_teach_nothing(bundle, features, truths, blank):
     stream = Stream(bundle, StreamSettings())
-    assert teach(stream, stream.predict(features[:64]), truths[:64], features[:64]).all()
-    assert not teach(stream, stream.predict(blank["night"]), np.zeros(500, int), blank["night"]).any()
+    assert add_labels(stream, stream.predict(features[:64]), truths[:64], features[:64]).all()
+    assert not add_labels(stream, stream.predict(blank["night"]), np.zeros(500, int), blank["night"]).any()
     assert stream.state()["lessons.positions"].tolist() == list(range(64))
     assert len(stream.state()["outcomes.positions"]) == 564
 

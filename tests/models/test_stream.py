@@ -9,7 +9,7 @@ from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.answers import Answers
 from acclimate.models.streams.methods.classifier import Classifier
 from acclimate.models.streams.stream import Stream
-from tests.helpers import teach
+from tests.helpers import add_labels
 
 LEARNERS = {
     "refit": StreamSettings(),
@@ -48,7 +48,7 @@ def test_a_restored_stream_goes_on_exactly(bundle, features, settings, stop):
     restored.restore(safetensors.numpy.load(serialise(stream.state())))
     rest = features[stop:250]
     np.testing.assert_array_equal(restored.predict(rest).probabilities, stream.predict(rest).probabilities)
-    assert restored.vitals() == stream.vitals()
+    assert restored.stats() == stream.stats()
 
 
 @each_learner
@@ -65,7 +65,7 @@ def test_a_thousand_senseless_images_give_finite_answers_and_state(bundle, sense
     stream = Stream(bundle, settings)
     np.testing.assert_allclose(stream.predict(senseless[kind]).probabilities.sum(1), 1, atol=1e-4)
     assert all(np.isfinite(tensor).all() for tensor in stream.state().values())
-    assert np.isfinite(stream.vitals().shift)
+    assert np.isfinite(stream.stats().shift)
 
 
 @each_learner
@@ -80,7 +80,7 @@ def test_state_stops_growing(bundle, features, settings):
 def test_shadow_learns_as_live_does_but_answers_as_frozen(bundle, features):
     live, stream = Stream(bundle, StreamSettings()).predict(features), Stream(bundle, StreamSettings(mode="shadow"))
     shadow = stream.predict(features[:300])
-    np.testing.assert_array_equal(shadow.probabilities, bundle.judge(features[:300]).probabilities)
+    np.testing.assert_array_equal(shadow.probabilities, bundle.predict(features[:300]).probabilities)
     np.testing.assert_array_equal(shadow.adapted_labels, live.adapted_labels[:300])
     assert not shadow.adapted.any()
     stream.configure(StreamSettings())
@@ -93,14 +93,14 @@ def test_a_pinned_stream_gives_an_image_the_same_answer_for_good(bundle, feature
     earlier = stream.predict(features[np.argsort(truths, kind="stable")])
     stream.configure(settings.model_copy(update={"mode": "pinned"}))
     first = stream.predict(features)
-    assert not teach(stream, earlier.take(slice(3)), np.sort(truths)[:3], features[:3]).any()
+    assert not add_labels(stream, earlier.take(slice(3)), np.sort(truths)[:3], features[:3]).any()
     np.testing.assert_array_equal(stream.predict(features[::-1]).probabilities[::-1], first.probabilities)
     assert first.adapted.all()
 
 
 def test_a_pinned_stream_stores_its_classifier_and_needs_no_fit_to_go_on(bundle, features, truths, monkeypatch):
     stream, pinned = Stream(bundle, StreamSettings()), StreamSettings(mode="pinned")
-    teach(stream, stream.predict(features).take(slice(20)), truths[:20], features[:20])
+    add_labels(stream, stream.predict(features).take(slice(20)), truths[:20], features[:20])
     stream.configure(pinned)
     stored, expected = serialise(stream.state()), stream.predict(features).probabilities
     monkeypatch.delattr(Classifier, "of")
@@ -118,9 +118,9 @@ def test_with_the_scope_stream_heads_are_scored_on_the_last_512_images(bundle, f
         np.testing.assert_allclose(scores[i], alone[max(0, i - 511) : i + 1].mean(0), rtol=1e-4)
 
 
-def test_vitals_weigh_recent_images_most(bundle, features):
+def test_stats_weigh_recent_images_most(bundle, features):
     stream = Stream(bundle, StreamSettings(method="frozen"))
     p = stream.predict(features).probabilities.astype(float)
     ages = np.arange(len(p))[::-1]
     expected = np.average(-(p * np.log(p)).sum(1), weights=(255 / 256) ** ages)
-    assert stream.vitals().entropy == pytest.approx(expected, rel=1e-4)
+    assert stream.stats().entropy == pytest.approx(expected, rel=1e-4)

@@ -12,7 +12,7 @@ from acclimate import AcclimateError
 from acclimate.models.schemas.prediction import Detail
 from acclimate.service.engine.batcher import Batcher
 from acclimate.service.engine.budget import Budget, Lease
-from acclimate.service.engine.uploads import Ask, Upload
+from acclimate.service.engine.uploads import PredictRequest, Upload
 from acclimate.service.metrics.server import Metrics
 
 BAD, FATAL, STUCK = -1, -2, -3
@@ -47,7 +47,9 @@ class Rig:
         return pixels
 
     def start(self, *images):
-        return self.batcher.start(Ask([Upload(np.float32([image])) for image in images], Detail(), Lease(Budget(1e12))))
+        return self.batcher.start(
+            PredictRequest([Upload(np.float32([image])) for image in images], Detail(), Lease(Budget(1e12)))
+        )
 
     def hold(self):
         self.go.clear()

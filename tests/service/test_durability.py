@@ -13,9 +13,9 @@ import pytest
 
 from acclimate import AcclimateError
 from acclimate.models.classifier.bundle import Bundle
-from acclimate.models.schemas.identity import SEQUENCE, Reach
+from acclimate.models.schemas.identity import SEQUENCE, OwnerScope
 from acclimate.models.schemas.prediction import Detail
-from acclimate.service.engine.uploads import Ask, Upload
+from acclimate.service.engine.uploads import PredictRequest, Upload
 from acclimate.service.metrics.server import Metrics
 from acclimate.service.store.predictions import register_bundle
 from acclimate.service.store.writer import Store
@@ -85,14 +85,14 @@ def test_with_a_lost_database_the_frozen_model_answers_and_nothing_stored_is_har
 
 def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shifted, monkeypatch):
     monkeypatch.setattr("acclimate.service.store.writer.PATIENCE", 1.5)
-    key, data, released = Reach().key("camera"), shifted[0].read_bytes(), threading.Event()
+    key, data, released = OwnerScope().key("camera"), shifted[0].read_bytes(), threading.Event()
 
     async def scenario():
         async with engine_for(bundle_path) as engine:
 
             async def recorded():
                 with engine.lease() as lease:
-                    return (await engine.predict(key, Ask([Upload(data)], Detail(), lease)))[0].recorded
+                    return (await engine.predict(key, PredictRequest([Upload(data)], Detail(), lease)))[0].recorded
 
             await recorded()
             engine._store.submit(lambda db: released.wait(60), awaited=True)
@@ -161,12 +161,12 @@ def test_an_abandoned_sequence_is_erased(bundle_path, shifted):
     async def scenario():
         async with engine_for(bundle_path) as engine:
             for name in (SEQUENCE + "7", "lasting"):
-                ask = Ask([Upload(shifted[0].read_bytes())], Detail(), engine.lease())
-                await engine.predict_in_sequence(Reach().key(name), ask, first=True, last=False)
+                ask = PredictRequest([Upload(shifted[0].read_bytes())], Detail(), engine.lease())
+                await engine.predict_in_sequence(OwnerScope().key(name), ask, first=True, last=False)
             left = []
             for before in (time.time() - 60, time.time() + 60):
                 await engine._retention.end_sequences(before)
-                left.append([report.name for report in (await engine.streams(Reach(), "", 10))[0]])
+                left.append([report.name for report in (await engine.streams(OwnerScope(), "", 10))[0]])
             return left
 
     assert asyncio.run(scenario()) == [["lasting", "sequence/7"], ["lasting"]]

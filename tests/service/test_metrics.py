@@ -55,12 +55,12 @@ def test_the_figures_are_those_of_the_answers_even_once_a_stream_has_left_memory
 
 def test_shards_cut_their_streams_and_the_whole_is_as_one_server_s():
     unusual = {str(name): {"fallen_back": name % 2, "shift": name} for name in range(900)}
-    cards = fleet(streams=900, domains=2, classes=2, unusual=unusual).current()._cards
+    snapshots = fleet(streams=900, domains=2, classes=2, unusual=unusual).current()._snapshots
 
     def samples(gauges):
         return {family.name: family.samples for family in gauges.collect()}
 
-    joined = samples(StreamGauges.joined([StreamGauges(cards[start::3]).cut() for start in range(3)]))
+    joined = samples(StreamGauges.joined([StreamGauges(snapshots[start::3]).cut() for start in range(3)]))
     assert [joined[f"acclimate_streams_{n}"][0].value for n in ("fallen_back", "shifted", "left_out")] == [
         450,
         894,

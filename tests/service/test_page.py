@@ -47,13 +47,13 @@ def test_a_visit_from_start_to_end(serve, visit, model, shifted, tmp_path):
         expect(page.get_by_text("No stream yet")).to_be_visible()
 
         answers = stream.predict(shifted[:100])
-        card = page.get_by_role("article", name=NAME)
-        expect(card.locator(".name")).to_have_text(NAME)
+        snapshot = page.get_by_role("article", name=NAME)
+        expect(snapshot.locator(".name")).to_have_text(NAME)
         client.label({"id": a.id, "true_label": f.parent.name} for a, f in zip(answers, shifted, strict=False))
         report = stream.describe()
-        expect(card).to_contain_text(f"{report.accuracy:.1%} against {report.frozen_accuracy:.1%} frozen")
-        expect(card).to_contain_text(f"Shift {report.shift:.1f}")
-        line = card.locator("polyline.adapted")
+        expect(snapshot).to_contain_text(f"{report.accuracy:.1%} against {report.frozen_accuracy:.1%} frozen")
+        expect(snapshot).to_contain_text(f"Shift {report.shift:.1f}")
+        line = snapshot.locator("polyline.adapted")
         expect(line).not_to_have_attribute("points", line.get_attribute("points"))
 
         page.get_by_label("Send to").select_option(label=NAME)

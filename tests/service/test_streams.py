@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from acclimate import AcclimateError
-from acclimate.models.schemas.identity import UNNAMED, Reach, StreamKey
+from acclimate.models.schemas.identity import UNNAMED, OwnerScope, StreamKey
 from acclimate.models.schemas.prediction import Detail
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
-from acclimate.service.engine.uploads import Ask, Upload
+from acclimate.service.engine.uploads import PredictRequest, Upload
 from tests.helpers import assert_same_answers, engine_for, metric, table
 
 
@@ -94,15 +94,17 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
         async with engine_for(bundle_path) as engine:
 
             def send(data, ref):
-                return asyncio.create_task(engine.predict(key, Ask([Upload(data, ref)], Detail(), engine.lease())))
+                return asyncio.create_task(
+                    engine.predict(key, PredictRequest([Upload(data, ref)], Detail(), engine.lease()))
+                )
 
             first = send(slow.getvalue(), "slow")
-            reset = asyncio.create_task(engine.reset(Reach(), key.name))
+            reset = asyncio.create_task(engine.reset(OwnerScope(), key.name))
             second = send(quick, "quick")
             await asyncio.sleep(0)
             first.cancel()
             await second
-            found, _ = await engine.predictions(Reach(), None, "ordered", None, 0, 10)
+            found, _ = await engine.predictions(OwnerScope(), None, "ordered", None, 0, 10)
             return [prediction.ref for prediction in found], (await reset).images
 
     assert asyncio.run(scenario()) == (["slow", "quick"], 1)
@@ -114,7 +116,7 @@ def test_a_refused_request_leaves_memory_without_a_collection(bundle_path, shift
         async with engine_for(bundle_path, threads=1) as engine:
 
             async def send(name, data):
-                ask = Ask([Upload(data)], Detail(), engine.lease())
+                ask = PredictRequest([Upload(data)], Detail(), engine.lease())
                 with suppress(AcclimateError):
                     await engine.predict(StreamKey("local", name), ask)
                 return weakref.ref(ask)
@@ -135,11 +137,11 @@ def test_a_busy_stream_s_counts_are_exact_and_its_signs_close_behind(client, htt
     stream, local = client.stream(name), Stream(bundle, StreamSettings())
     stream.predict(shifted[:300])
     local.predict(features[:300])
-    entropies, lags = [local.vitals().entropy], []
+    entropies, lags = [local.stats().entropy], []
     for i in range(300, 340):
         http.post(f"/v1/streams/{name}/predict", content=shifted[i].read_bytes()).raise_for_status()
         local.predict(features[i : i + 1])
-        entropies.append(local.vitals().entropy)
+        entropies.append(local.stats().entropy)
         report = stream.describe()
         assert (report.images, report.updates) == (i + 1, (i + 1) // 32)
         lags.append(np.abs(np.array(entropies[::-1]) - report.entropy).argmin())

@@ -28,7 +28,7 @@ def heads():
 
 def accuracy_on_targets(heads, rule):
     z, data = plane(+3, seed=1)
-    return (heads.judge(z, rule).probabilities.argmax(1) == data.labels).mean()
+    return (heads.predict(z, rule).probabilities.argmax(1) == data.labels).mean()
 
 
 def test_distance_finds_the_right_head_where_pooling_and_entropy_fail(heads):

@@ -116,7 +116,7 @@ def test_rounding_with_feedback_stays_on_the_grid_and_beats_plain_rounding():
 def test_int8_is_refused_if_it_loses_accuracy_or_looks_like_a_shift(bundle, familiar):
     z, labels = familiar
     own = replace(bundle, manifest=bundle.manifest.model_copy())
-    own.manifest.validation = figures(bundle.judge(z).probabilities, labels)
+    own.manifest.validation = figures(bundle.predict(z).probabilities, labels)
     assert int8_fault(own, z, z, labels) is None and own.manifest.int8_shift == 0
     assert "lost" in int8_fault(own, np.roll(z, 1, axis=0), z, labels)  # the same mean, so no shift
     assert own.manifest.int8_shift < 1e-3
@@ -125,7 +125,7 @@ def test_int8_is_refused_if_it_loses_accuracy_or_looks_like_a_shift(bundle, fami
     seen = np.vstack([*bundle.heads.weight, bundle.heads.centres, bundle.heads.domain_weight])
     unseen = null_space(seen).sum(1).astype(np.float32)
     own.manifest.rule = Rule(selection="pooled")
-    own.manifest.validation = figures(own.judge(z).probabilities, labels)
+    own.manifest.validation = figures(own.predict(z).probabilities, labels)
     assert "shift" in int8_fault(own, z + unseen * z.std(), z, labels)
 
 

@@ -39,7 +39,7 @@ def test_a_head_whose_domain_lacks_a_class_neither_rules_it_out_nor_wins_by_conf
     bundle = bundle_of(*sites([[200, 200, 200], [580, 20, 0], [600, 0, 0], [5, 5, 5]]))
     assert bundle.manifest.heads == ["site-000", "site-001", None]
     z, data = sites([[200, 200, 200]], seed=1)
-    opinions = bundle.judge(z, Rule(selection="pem")).head_probabilities
+    opinions = bundle.predict(z, Rule(selection="pem")).head_probabilities
     lacking, pooled = (opinions[data.labels == 2, head].argmax(1) == 2 for head in (1, 2))
     assert lacking.mean() > pooled.mean() - 0.05
     assert (entropy(opinions).argmin(1) == 1).mean() < 0.6
@@ -48,7 +48,7 @@ def test_a_head_whose_domain_lacks_a_class_neither_rules_it_out_nor_wins_by_conf
 def test_a_class_of_one_in_a_hundred_is_not_lost():
     bundle = bundle_of(*sites([[990, 10], [990, 10]]))
     z, data = sites([[500, 500]], seed=1)
-    right = bundle.judge(z).probabilities.argmax(1) == data.labels
+    right = bundle.predict(z).probabilities.argmax(1) == data.labels
     assert right[data.labels == 0].mean() > 0.97
     assert right[data.labels == 1].mean() > 0.5
 

@@ -89,7 +89,7 @@ def evaluate(
         (domain, own, name) for domain, own in members.items() for name in scenarios if name not in ACROSS_DOMAINS
     ]
     streams += [(ALL_DOMAINS, np.arange(len(z)), name) for name in scenarios if name in ACROSS_DOMAINS]
-    frozen_right = bundle.judge(z).probabilities.argmax(1) == data.labels
+    frozen_right = bundle.predict(z).probabilities.argmax(1) == data.labels
     results = []
     for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
         rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
@@ -120,12 +120,12 @@ def replay(
         answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
     else:
         answers = stream.predict(z)
-    return answers.probabilities, Estimate.of(bundle, *whole_signs(bundle, z, answers))
+    return answers.probabilities, Estimate.of(bundle, *whole_stats(bundle, z, answers))
 
 
-def whole_signs(bundle: Bundle, z: Array, answers: Answers) -> tuple[float, float, int]:
+def whole_stats(bundle: Bundle, z: Array, answers: Answers) -> tuple[float, float, int]:
     """What an estimate needs, over all of a stream's images where a server takes the recent ones."""
-    sources, frozen = bundle.sources, bundle.judge(z).probabilities
+    sources, frozen = bundle.sources, bundle.predict(z).probabilities
     shift = sources.shift_score(sources.project(z).sum(0), frozen.sum(0), len(z))
     return float(answers.vouched.mean()), shift, len(z)
 
@@ -156,7 +156,7 @@ def _result(
 
 
 def _heads_on(bundle: Bundle, z: Array, labels: Array) -> list[HeadResult]:
-    opinions = bundle.judge(z).head_probabilities.swapaxes(0, 1)
+    opinions = bundle.predict(z).head_probabilities.swapaxes(0, 1)
     return [
         HeadResult(domain=domain, accuracy=figures(own, labels).accuracy, entropy=entropy(own).mean())
         for domain, own in zip(bundle.manifest.heads, opinions, strict=True)

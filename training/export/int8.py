@@ -38,7 +38,7 @@ def try_int8(
 def int8_fault(bundle: Bundle, z: Array, z_exact: Array, labels: Array) -> str | None:
     """Notes in the manifest how the validation images' INT8 features compare, and says what is wrong with them."""
     manifest, sources = bundle.manifest, bundle.sources
-    manifest.int8_validation = figures(bundle.judge(z).probabilities, labels)
+    manifest.int8_validation = figures(bundle.predict(z).probabilities, labels)
     # The same images both ways, so what is left is the shift that a stream would see in the precision alone.
     moved = (sources.project(z) - sources.project(z_exact)).mean(0)
     manifest.int8_shift = float(sources.size(moved))

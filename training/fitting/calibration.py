@@ -39,7 +39,7 @@ def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
     def temperature_for(rule: Rule) -> float:
         return min(
             TEMPERATURES if len(z) >= FEW else [1.0],
-            key=lambda t: log_loss(heads.judge(z, rule, t).probabilities, labels),
+            key=lambda t: log_loss(heads.predict(z, rule, t).probabilities, labels),
         )
 
     pooled, uniform = Rule(selection="pooled", gamma=0), Rule(selection="uniform", gamma=0)
@@ -48,7 +48,7 @@ def choose_rule(heads: Heads, z: Array, labels: Array) -> tuple[Rule, float]:
         return pooled, rough
     scored = [name for name in get_args(Selection) if name not in ("pooled", "uniform")]
     rules = [uniform, pooled, *(Rule(selection=name, gamma=gamma) for name in scored for gamma in GAMMAS)]
-    merits = {rule: merit(heads.judge(z, rule, rough).probabilities, labels) for rule in rules}
+    merits = {rule: merit(heads.predict(z, rule, rough).probabilities, labels) for rule in rules}
     best = max(rules, key=merits.__getitem__)
     lead = max(CLEARLY_BETTER, len(z) ** -0.5)  # with few images, chance alone would give one rule a lead
     chosen = best if merits[best][0] > merits[uniform][0] + lead else uniform

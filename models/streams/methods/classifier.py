@@ -10,7 +10,7 @@ from ...arrays import Array, Tensors, nest, one_hot, unnest
 from ...classifier.bundle import Bundle
 from ...schemas.rule import Rule
 from ...upgrade.discriminant_v1 import DiscriminantV1
-from ..labels import Lessons
+from ..labels import LabelledExamples
 from .correction import Correction
 from .discriminant import Discriminant
 from .strangeness import Strangeness
@@ -33,13 +33,13 @@ class Classifier:
         return self.after(x, frozen, probabilities) if self.after else probabilities
 
     @classmethod
-    def of(cls, bundle: Bundle, rule: Rule, window: Window | None, lessons: Lessons, fit: Fit) -> Self:
+    def of(cls, bundle: Bundle, rule: Rule, window: Window | None, labelled: LabelledExamples, fit: Fit) -> Self:
         sources, classes = bundle.sources, len(bundle.manifest.classes)
-        z = lessons.features.astype(np.float32)
-        taught_x, truths = sources.project(z), one_hot(lessons.labels, classes)
+        z = labelled.features.astype(np.float32)
+        taught_x, truths = sources.project(z), one_hot(labelled.labels, classes)
         before = None
-        if len(lessons):
-            taught_frozen = bundle.judge(z, rule).probabilities
+        if len(labelled):
+            taught_frozen = bundle.predict(z, rule).probabilities
             before = Correction.of(taught_x, taught_frozen, taught_frozen, truths)
         if window is None:
             return cls(before)

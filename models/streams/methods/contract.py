@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ...arrays import Array, Tensors
-from ...classifier.heads import Verdict
+from ...classifier.heads import HeadOutput
 from ...rows import Rows
 from ...schemas.rule import Rule
 from ...schemas.stream_settings import StreamSettings
-from ..labels import Lessons
+from ..labels import LabelledExamples
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Question:
     projected: Array  # [N, P]
     pixels: Array | None  # missing in a replay
     rule: Rule
-    frozen: Verdict
+    frozen: HeadOutput
     fresh: Array  # [N]: false for a frame that is blank, or the same as the one before it
 
 
@@ -46,12 +46,12 @@ class Method(Protocol):
     def inputs(self, question: Question) -> Array | None:
         """What it needs of each image in order to learn, or None if the question lacks that."""
 
-    def predict(self, question: Question) -> Verdict:
-        """The frozen verdict itself, while it has learnt nothing."""
+    def predict(self, question: Question) -> HeadOutput:
+        """The frozen output itself, while it has learnt nothing."""
 
     def learn(self, batch: Answered) -> None: ...
 
-    def update(self, settings: StreamSettings, lessons: Lessons) -> None:
+    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
         """Takes the stream's settings and all its labelled images, when either has changed."""
 
     def state(self) -> Tensors:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...arrays import Array, Tensors, nest, unnest
 from ...classifier.bundle import Bundle
-from ...classifier.heads import Verdict
+from ...classifier.heads import HeadOutput
 from ...schemas.stream_settings import StreamSettings
 from ..class_mix import ClassMix
-from ..labels import Lessons
+from ..labels import LabelledExamples
 from .classifier import Classifier, Fit
 from .contract import Answered, Question
 from .discriminant import fit_discriminant
@@ -21,8 +21,8 @@ from .window import PERIOD, Window
 class Refit:
     period = PERIOD
 
-    def __init__(self, bundle: Bundle, settings: StreamSettings, lessons: Lessons) -> None:
-        self._bundle, self._settings, self._lessons = bundle, settings, lessons
+    def __init__(self, bundle: Bundle, settings: StreamSettings, labelled: LabelledExamples) -> None:
+        self._bundle, self._settings, self._labelled = bundle, settings, labelled
         self._classifier: Classifier | None = None  # made when next needed, and stored only while pinned
         self._pull = 0.0
         self._window: Window | None = None
@@ -30,17 +30,17 @@ class Refit:
 
     @property
     def nbytes(self) -> int:
-        # The classifier holds the lessons again in fp32, twice, and a weight for each class.
+        # The classifier holds the labelled examples again in fp32, twice, and a weight for each class.
         window = self._window.nbytes if self._window else 0
         window *= 3 if self._settings.mode == "pinned" else 1  # one that 0.1.0 pinned holds the window in fp32 too
-        return window + 2 * self._lessons.nbytes + self._bundle.sources.means.nbytes
+        return window + 2 * self._labelled.nbytes + self._bundle.sources.means.nbytes
 
     def inputs(self, question: Question) -> Array:
         # Clipped, since an image unlike all the sources must not overflow.
         return question.projected.clip(-1e3, 1e3).astype(np.float16)
 
-    def predict(self, question: Question) -> Verdict:
-        if self._window is None and not len(self._lessons):
+    def predict(self, question: Question) -> HeadOutput:
+        if self._window is None and not len(self._labelled):
             return question.frozen
         probabilities = self._fitted()(self.inputs(question).astype(np.float32), question.frozen.probabilities)
         # Pinned, an image gets the same answer whatever came before it. Nor is a stuck frame a run.
@@ -54,10 +54,10 @@ class Refit:
         self._window = Window.join(self._window, Window.of(batch)).without_copies(len(batch))
         self._classifier = None
 
-    def update(self, settings: StreamSettings, lessons: Lessons) -> None:
+    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
         if not self._settings.mode == settings.mode == "pinned":
             self._classifier = None
-        self._settings, self._lessons = settings, lessons
+        self._settings, self._labelled = settings, labelled
         if settings.mode == "pinned":
             self._fitted()
 
@@ -76,7 +76,7 @@ class Refit:
             manifest = self._bundle.manifest
             self._pull = pull_of(self._window.frozen(len(manifest.classes))) if self._window else 0.0
             rule = self._settings.applied_to(manifest.rule)
-            self._classifier = Classifier.of(self._bundle, rule, self._window, self._lessons, self._fit())
+            self._classifier = Classifier.of(self._bundle, rule, self._window, self._labelled, self._fit())
         return self._classifier
 
     def _fit(self) -> Fit:

@@ -10,7 +10,7 @@ from ...arrays import Array, Tensors
 from ...classifier.bundle import Bundle
 from ...classifier.heads import Heads
 from ...encoders.runtime import BATCH, TorchRuntime, rounded
-from ..labels import Lessons
+from ..labels import LabelledExamples
 from .retraining import Examples
 
 RELATIVE_RATE = 1e-4  # of the size of the encoder's weights
@@ -38,14 +38,14 @@ class NetworkStudent:
     def features(self, inputs: Array) -> Array:
         return rounded(TorchRuntime(self._encoder)(inputs)).astype(np.float32)
 
-    def step(self, examples: Examples, lessons: Lessons, rate: float, pull_back: float) -> None:
+    def step(self, examples: Examples, labelled: LabelledExamples, rate: float, pull_back: float) -> None:
         self._adam.param_groups[0]["lr"] = rate
         # In parts, so that memory does not grow with the `batch` setting.
         for start in range(0, len(examples), BATCH):
             part = examples.take(slice(start, start + BATCH))
             (self._loss(self._encoder(self._tensor(part.inputs)), part.targets) / len(examples)).backward()
-        if len(lessons):  # their images are gone, so they teach the heads alone
-            (self._loss(self._tensor(lessons.features).float(), lessons.labels[:, None]) / len(lessons)).backward()
+        if len(labelled):  # their images are gone, so they teach the heads alone
+            (self._loss(self._tensor(labelled.features).float(), labelled.labels[:, None]) / len(labelled)).backward()
         self._adam.step()
         self._adam.zero_grad()
         self._move_to_start(pull_back)

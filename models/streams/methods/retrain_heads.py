@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Array, Tensors, one_hot, softmax
 from ...classifier.heads import Heads
-from ..labels import Lessons
+from ..labels import LabelledExamples
 from .retraining import Examples
 
 
@@ -23,8 +23,8 @@ class HeadsStudent:
     def features(self, inputs: Array) -> Array:
         return inputs
 
-    def step(self, examples: Examples, lessons: Lessons, rate: float, pull_back: float) -> None:
-        parts = [(examples.inputs, examples.targets), (lessons.features.astype(np.float32), lessons.labels[:, None])]
+    def step(self, examples: Examples, labelled: LabelledExamples, rate: float, pull_back: float) -> None:
+        parts = [(examples.inputs, examples.targets), (labelled.features.astype(np.float32), labelled.labels[:, None])]
         gradient = sum(self._gradient(z, targets) for z, targets in parts if len(z))
         steps = int(self._state["steps"]) + 1
         mean = 0.9 * self._state["mean"] + 0.1 * gradient

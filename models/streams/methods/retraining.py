@@ -7,10 +7,10 @@ import numpy as np
 
 from ...arrays import Array, Tensors, keep_last, nest, unnest, variety
 from ...classifier.bundle import Bundle
-from ...classifier.heads import Heads, Verdict
+from ...classifier.heads import HeadOutput, Heads
 from ...rows import Rows, newest_of_each_class
 from ...schemas.stream_settings import StreamSettings
-from ..labels import Lessons
+from ..labels import LabelledExamples
 from .contract import Answered, Question
 
 MEMORY = 64
@@ -37,8 +37,8 @@ class Student(Protocol):
 
     def features(self, inputs: Array) -> Array: ...
 
-    def step(self, examples: Examples, lessons: Lessons, rate: float, pull_back: float) -> None:
-        """One Adam step on the cross-entropy, summed over heads. Lessons weigh as much as the examples."""
+    def step(self, examples: Examples, labelled: LabelledExamples, rate: float, pull_back: float) -> None:
+        """One Adam step on the cross-entropy, summed over heads. Labelled images weigh as much as the rest."""
 
     def restart(self) -> None: ...
 
@@ -48,10 +48,10 @@ class Student(Protocol):
 
 
 class Retraining:
-    def __init__(self, bundle: Bundle, settings: StreamSettings, lessons: Lessons, student: Student) -> None:
+    def __init__(self, bundle: Bundle, settings: StreamSettings, labelled: LabelledExamples, student: Student) -> None:
         self._bundle = bundle
         self._student = student
-        self.update(settings, lessons)
+        self.update(settings, labelled)
         self._trained = False
         self._memory: Examples | None = None
         self._watched = np.zeros((0, 2), np.int64)  # its own answers, and the frozen model's
@@ -68,12 +68,12 @@ class Retraining:
     def inputs(self, question: Question) -> Array | None:
         return question.pixels if self._student.needs_pixels else question.features
 
-    def predict(self, question: Question) -> Verdict:
+    def predict(self, question: Question) -> HeadOutput:
         if not self._trained or (inputs := self.inputs(question)) is None:
             return question.frozen
         scores = question.frozen.scores if self._settings.scope == "stream" else None
         z = self._student.features(inputs)
-        return self._student.heads.judge(z, question.rule, self._bundle.manifest.temperature, scores)
+        return self._student.heads.predict(z, question.rule, self._bundle.manifest.temperature, scores)
 
     def learn(self, batch: Answered) -> None:
         settings = self._settings
@@ -88,10 +88,10 @@ class Retraining:
                 return
             known = Examples.join(self._memory, examples.take(self._confident(batch)))
             examples = self._memory = known.take(newest_of_each_class(known.labels, MEMORY))
-        if len(examples) or len(self._lessons):
+        if len(examples) or len(self._labelled):
             for _ in range(settings.steps):
                 self._student.step(
-                    examples, self._lessons, settings.rate or self._student.rate, PULL_BACK * settings.guards
+                    examples, self._labelled, settings.rate or self._student.rate, PULL_BACK * settings.guards
                 )
             self._trained = True
 
@@ -105,8 +105,8 @@ class Retraining:
         self._watched = keep_last(WATCHED, self._watched, np.stack([batch.labels, batch.frozen.argmax(1)], axis=1))
         return variety(self._watched[:, 0]) < COLLAPSED * variety(self._watched[:, 1])
 
-    def update(self, settings: StreamSettings, lessons: Lessons) -> None:
-        self._settings, self._lessons = settings, lessons
+    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
+        self._settings, self._labelled = settings, labelled
 
     def state(self) -> Tensors:
         memory = self._memory.columns() if self._memory and not self._student.needs_pixels else {}

@@ -3,10 +3,10 @@ import pytest
 
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.answers import Answers
-from acclimate.models.streams.labels import Lessons, Outcomes
+from acclimate.models.streams.labels import LabelledExamples, Outcomes
 from acclimate.models.streams.stream import Stream
 from acclimate.training.evaluation.scenarios import SCENARIOS
-from tests.helpers import teach
+from tests.helpers import add_labels
 
 each_method = pytest.mark.parametrize(
     "settings", [StreamSettings(), StreamSettings(method="retrain-heads", rate=0.03)], ids=["refit", "retrain-heads"]
@@ -21,7 +21,7 @@ def test_labels_teach_even_when_their_images_have_left_the_window(gaussians, set
     for labelled in (0, 100):
         stream = Stream(bundle, settings)
         early = stream.predict(np.tile(features[:200], (6, 1))).take(slice(labelled))
-        assert teach(stream, early, truths[:labelled], features[:labelled]).sum() == labelled
+        assert add_labels(stream, early, truths[:labelled], features[:labelled]).sum() == labelled
         accuracies.append((stream.predict(features[200:]).adapted_labels == truths[200:]).mean())
     assert accuracies[1] > accuracies[0] + 0.1
 
@@ -30,7 +30,7 @@ def test_labels_overrule_the_frozen_model_where_nothing_has_shifted(bundle, fami
     z, labels = familiar
     swapped = np.array([1, 0, 2, 3])[labels]
     stream = Stream(bundle, StreamSettings())
-    teach(stream, stream.predict(z[:100]), swapped[:100], z[:100])
+    add_labels(stream, stream.predict(z[:100]), swapped[:100], z[:100])
     assert (stream.predict(z[100:]).probabilities.argmax(1) == swapped[100:]).mean() > 0.8
 
 
@@ -41,7 +41,7 @@ def test_a_corrected_label_leaves_no_trace(bundle, features, truths, settings):
         stream = Stream(bundle, settings)
         early = stream.predict(features[:20])
         for labels in attempts:
-            teach(stream, early, labels, features[:20])
+            add_labels(stream, early, labels, features[:20])
         answers.append(stream.predict(features[20:]).probabilities)
     np.testing.assert_array_equal(*answers)
 
@@ -49,10 +49,10 @@ def test_a_corrected_label_leaves_no_trace(bundle, features, truths, settings):
 def test_a_label_corrected_while_pinned_counts_once_the_stream_is_live_again(gaussians):
     bundle, features, truths = gaussians
     stream, twin = Stream(bundle, StreamSettings()), Stream(bundle, StreamSettings())
-    teach(twin, twin.predict(features[:100]), truths[:100], features[:100])
-    teach(stream, early := stream.predict(features[:100]), (truths[:100] + 1) % 4, features[:100])
+    add_labels(twin, twin.predict(features[:100]), truths[:100], features[:100])
+    add_labels(stream, early := stream.predict(features[:100]), (truths[:100] + 1) % 4, features[:100])
     stream.configure(StreamSettings(mode="pinned"))
-    teach(stream, early, truths[:100], features[:100])
+    add_labels(stream, early, truths[:100], features[:100])
     stream.configure(StreamSettings())
     np.testing.assert_array_equal(*(one.predict(features[100:]).adapted_labels for one in (stream, twin)))
 
@@ -65,17 +65,17 @@ def test_late_labels_of_one_class_do_not_claim_the_next(bundle, features, truths
         for i, part in enumerate(rows):
             answers.append(stream.predict(features[part]))
             if i >= 6:
-                teach(stream, answers[i - 6], truths[rows[i - 6]], features[rows[i - 6]])
+                add_labels(stream, answers[i - 6], truths[rows[i - 6]], features[rows[i - 6]])
         whole, labels = Answers.join(*answers), truths[rows.flat]
         gains.append((whole.adapted_labels == labels).mean() - (whole.frozen_labels == labels).mean())
     assert np.mean(gains) > -0.025
 
 
 def test_a_flood_of_one_class_does_not_push_out_a_rare_one():
-    def lessons(positions, label):
-        return Lessons(np.array(positions), np.full(len(positions), label), np.zeros((len(positions), 1)))
+    def labelled(positions, label):
+        return LabelledExamples(np.array(positions), np.full(len(positions), label), np.zeros((len(positions), 1)))
 
-    kept = lessons([0], label=1).updated(lessons(range(1, 1000), label=0), limit=4)
+    kept = labelled([0], label=1).updated(labelled(range(1, 1000), label=0), limit=4)
     assert kept.positions.tolist() == [0, 997, 998, 999]
 
 
@@ -97,13 +97,13 @@ def test_a_stream_falls_back_when_labels_show_harm_and_returns_when_they_do_not(
     differing = np.flatnonzero(answers.adapted_labels != answers.frozen_labels)
 
     def side_with(labels, rows):
-        teach(stream, answers.take(rows), labels[rows], features[rows])
-        return stream.vitals().fallen_back
+        add_labels(stream, answers.take(rows), labels[rows], features[rows])
+        return stream.stats().fallen_back
 
     assert not side_with(answers.frozen_labels, differing[:3])  # that could be chance
     assert side_with(answers.frozen_labels, np.arange(len(features)))
     later = stream.predict(features[:50])
     assert not later.adapted.any()
-    np.testing.assert_array_equal(later.probabilities, bundle.judge(features[:50]).probabilities)
+    np.testing.assert_array_equal(later.probabilities, bundle.predict(features[:50]).probabilities)
     assert not side_with(answers.adapted_labels, differing)
     assert stream.predict(features[:50]).adapted.all()
