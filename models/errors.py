@@ -1,7 +1,11 @@
 """Failures that a user can mend. Each message names the cause and the fix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+# What to install for more than the client.
+SERVE, FULL = "'./lite[serve]'", "."
 
 
 class AcclimateError(Exception):
@@ -27,3 +31,15 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> AcclimateError:
     if len(choices) <= (20 if close else 40):
         message += f" Choose from: {', '.join(choices)}."
     return AcclimateError(message)
+
+
+@contextmanager
+def needs(purpose: str, requirement: str) -> Iterator[None]:
+    """Around the import of what a smaller install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise AcclimateError(
+            f"{purpose} needs {error.name}, which is not installed. "
+            f"In Acclimate's folder, run: pip install {requirement}"
+        ) from None

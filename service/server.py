@@ -5,6 +5,7 @@ import ipaddress
 import logging
 import signal
 import socket
+import sys
 import time
 from contextlib import suppress
 
@@ -13,11 +14,13 @@ import uvicorn
 from ..models.classifier.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.schemas.reports import MAX_FRAME
+from . import connections
 from .access import Keys
 from .api.app import create_app
 from .api.sockets import DRAIN_SECONDS, Sockets
 from .cluster.connection import connected
 from .engine.engine import Engine
+from .engine.host import Host
 from .logs import set_up_logs
 from .settings import ServerSettings
 
@@ -52,7 +55,7 @@ def serve(settings: ServerSettings) -> None:
 
 
 def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, listener: socket.socket) -> None:
-    engine = Engine(settings, bundle)
+    engine = Engine(Host(settings), bundle)
     sockets = Sockets(engine, settings.max_sockets)
     config = uvicorn.Config(
         create_app(engine, sockets, keys, settings),
@@ -60,16 +63,20 @@ def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, lis
         access_log=False,
         proxy_headers=False,  # nothing here reads a client's address
         timeout_graceful_shutdown=DRAIN_SECONDS,
-        ws="websockets-sansio",
+        http=connections.Http,
+        ws=connections.WebSocket,
         ws_max_size=MAX_FRAME,
         ws_per_message_deflate=False,  # images do not shrink, and a small frame could hide a huge one
-        ws_ping_timeout=None,  # a paused socket's pong waits behind its frames
+        ws_ping_interval=connections.PING_SECONDS,
+        ws_ping_timeout=connections.PING_SECONDS,
     )
     server = _Server(config)
     server.sockets = sockets
     for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at the end; a drain is no failure
         signal.signal(stop, server.handle_exit)
     gc.freeze()  # or each full collection would walk all that was imported, and stall every request
+    if sys.platform == "linux":
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * connections.UNDELIVERED_SECONDS)
     listener.listen(2048)
     _announce(settings, listener.getsockname()[1])
     server.run([listener])

@@ -24,21 +24,27 @@ _AT_ONCE = 32  # images, when no update is coming
 class Stream:
     """Plain and synchronous. The server, `evaluate` and the Python API all answer through it."""
 
-    def __init__(self, bundle: Bundle, settings: StreamSettings, device: str = "cpu") -> None:
+    def __init__(self, bundle: Bundle, settings: StreamSettings, device: str = "cpu", images: int = 0) -> None:
+        """It may go on from a count of `images`, of which it knows nothing."""
         self.bundle = bundle
-        self.settings = settings
         self._device = device  # of a private encoder
-        self._images = 0
-        self.reset()
+        self._images = images
+        self._start(settings)
 
     def reset(self) -> None:
         """Forgets what was learnt."""
+        self._start(self.settings)
+
+    def _start(self, settings: StreamSettings) -> None:
         heads, _, width = self.bundle.heads.weight.shape
         none = np.zeros(0, np.int64)
+        unlabelled = LabelledExamples(none, none, np.zeros((0, width), np.float16))
+        self._method = new_method(self.bundle, settings, unlabelled, self._device)  # first, since it may be refused
+        self.settings = settings
         self._fresh_from = self._images
         self._updates = 0
         self._fallen_back = False
-        self._labelled = self._deferred = LabelledExamples(none, none, np.zeros((0, width), np.float16))
+        self._labelled = self._deferred = unlabelled
         self._outcomes = Outcomes(none, none, none, none)
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
@@ -46,16 +52,15 @@ class Stream:
         self._last_frame = np.zeros(0, np.float32)
         self._screens = True  # false only while it stays as release 0.1.0 pinned it
         self._recent = Recent()
-        self._method = new_method(self.bundle, self.settings, self._labelled, self._device)
 
     def configure(self, settings: StreamSettings) -> None:
+        if settings.method != self.settings.method:
+            return self._start(settings)
         earlier, self.settings = self.settings, settings
         self._screens |= settings.mode != "pinned"
         if (settings.selection, settings.scope) != (earlier.selection, earlier.scope):
             self._scores = self._scores[:0]
-        if settings.method != earlier.method:
-            self.reset()
-        elif self._method:
+        if self._method:
             if settings.mode != "pinned":
                 self._labelled = self._labelled.updated(self._deferred, MAX_LABELLED)
                 self._deferred = self._deferred.take(slice(0))

@@ -29,8 +29,8 @@ class RefitV1(Refit):
 
 
 class StreamV1(Stream):
-    def reset(self) -> None:
-        super().reset()
+    def _start(self, settings: StreamSettings) -> None:
+        super()._start(settings)
         self._screens = False
         if self.settings.method == "refit":
             self._method = RefitV1(self.bundle, self.settings, self._labelled)

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from ...models.errors import AcclimateError
+from ...models.version import VERSION
 from ..access import Keys
 from ..contract import Service
 from ..settings import ServerSettings
@@ -34,7 +34,7 @@ def create_app(service: Service, sockets: Sockets, keys: Keys | None, settings: 
             raise AcclimateError("The server is stopping.", "unavailable")
         return {"status": "ok"}
 
-    app = FastAPI(title="Acclimate", version=version("acclimate"), lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="Acclimate", version=VERSION, lifespan=lifespan, redoc_url=None)
     add_predict_routes(app, service)
     app.include_router(rest_routes(service))
     app.include_router(oip_routes(service, ready))

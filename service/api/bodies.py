@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, RootModel, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -24,6 +25,7 @@ MAX_BODY = 128 * 2**20
 MAX_JSON_VALUES = 1_000_000  # more would hold up the event loop
 SILENCE_SECONDS = 30
 _INFLATED_AT_ONCE = 2**20
+_ITEMS_AT_ONCE = 20
 
 _Refs = RootModel[list[Text | None]]
 
@@ -84,6 +86,19 @@ async def json_reply(content: BaseModel, small: bool = False) -> Response:
     """A large reply takes too long to write out on the event loop."""
     text = content.model_dump_json() if small else await asyncio.to_thread(content.model_dump_json)
     return Response(text, media_type="application/json")
+
+
+def json_page(name: str, items: list[str], following: str | None) -> Response:
+    """Of items that are JSON already. They are sent a few at a time, so a long page is never copied whole."""
+
+    async def parts() -> AsyncGenerator[str, None]:
+        yield f'{{"{name}":['
+        for start in range(0, len(items), _ITEMS_AT_ONCE):
+            yield "," * bool(start) + ",".join(items[start : start + _ITEMS_AT_ONCE])
+            await asyncio.sleep(0)
+        yield f'],"next":{json.dumps(following)}}}'
+
+    return StreamingResponse(parts(), media_type="application/json")
 
 
 async def whole(request: Request, lease: Lease) -> bytes:

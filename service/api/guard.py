@@ -7,6 +7,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...models.errors import AcclimateError
 from ..access import Caller, Keys
+from ..contract import Service
+from ..engine.budget import Lease
 from .errors import refusal
 from .page import FILES
 
@@ -47,3 +49,7 @@ class Guard:
 
 def caller_of(connection: HTTPConnection) -> Caller:
     return connection.scope["caller"]
+
+
+def lease_for(connection: HTTPConnection, service: Service) -> Lease:
+    return Lease(service.budget, caller_of(connection).name)

@@ -68,7 +68,16 @@ class Inference(BaseModel):
     outputs: list[_Output] = Field(default=[], max_length=len(OUTPUTS))
 
 
+# Triton's raw binary request has no JSON. Its body is one file, and all outputs are binary.
+_RAW = Inference(
+    inputs=(_Input(name="image", datatype="BYTES", shape=[1]),), parameters=_Parameters(binary_data_output=True)
+)
+
+
 def read_request(body: bytes, json_length: str | None, lease: Lease) -> tuple[Inference, list[Upload]]:
+    if json_length == "0":
+        prefixed = int.from_bytes(body[:_PREFIX], "little") == len(body) - _PREFIX  # as a BYTES element is elsewhere
+        return _RAW, [Upload(body[_PREFIX * prefixed :])]
     if json_length is None:
         json_length = str(len(body))
     if not (json_length.isascii() and json_length.isdigit() and len(json_length) < 12) or int(json_length) > len(body):

@@ -9,9 +9,10 @@ from ...models.schemas.identity import UNNAMED, checked_name
 from ...models.schemas.options import Options
 from ..contract import Service
 from ..engine.uploads import PredictRequest
+from ..operations.predict import Predict
 from .bodies import IMAGES_BODY, json_reply, read_images
 from .errors import REFUSALS
-from .guard import caller_of
+from .guard import caller_of, lease_for
 from .shapes import PredictQuery, PredictReply, RetryKey, StreamQuery
 
 
@@ -43,10 +44,12 @@ def add_predict_routes(app: FastAPI, service: Service) -> None:
     async def answer(request: Request, name: str, shape: type[StreamQuery]) -> Response:
         query, retry_key = shape.parse(dict(request.query_params)), retry_key_of(request)
         key = caller_of(request).scope(query.owner).key(name)
-        with service.lease() as lease:
-            ask = PredictRequest(await read_images(request, query.ref, lease), query, lease, retry_key)
-            reply = PredictReply(model=service.manifest.fingerprint, predictions=await service.predict(key, ask))
-            return await json_reply(reply, small=len(ask.uploads) == 1)
+        with lease_for(request, service) as lease:
+            uploads = await read_images(request, query.ref, lease)
+            wanted = PredictRequest(uploads, query, retry_key).charged(lease, service.manifest)
+            answers = await service.run(Predict(key, wanted))
+            reply = PredictReply(model=service.manifest.fingerprint, predictions=answers)
+            return await json_reply(reply, small=len(uploads) == 1)
 
     replies: dict[str, Any] = {"response_model": PredictReply, "responses": REFUSALS}
 

@@ -8,12 +8,15 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ...models.schemas.identity import OwnerScope, checked_name
+from ...models.schemas.identity import OwnerScope, StreamKey, checked_name
 from ...models.schemas.reports import StreamReport
 from ..contract import Service
-from .bodies import documented, json_reply, read_json
+from ..operations.labels import add_labels
+from ..operations.lists import ListPredictions, ListStreams
+from ..operations.streams import Configure, Describe, Erase, Reset
+from .bodies import documented, json_page, json_reply, read_json
 from .errors import REFUSALS
-from .guard import caller_of
+from .guard import caller_of, lease_for
 from .shapes import (
     Labels,
     LabelsReply,
@@ -35,9 +38,13 @@ def _scope(request: Request, query: Whose) -> OwnerScope:
     return caller_of(request).scope(query.owner)
 
 
-async def _audited(change: Awaitable[T], request: Request, query: Whose, name: str, action: str, **more: Any) -> T:
+def _key(request: Request, query: Whose, name: str) -> StreamKey:
+    return _scope(request, query).key(checked_name(name))
+
+
+async def _audited(change: Awaitable[T], request: Request, key: StreamKey, action: str, **more: Any) -> T:
     """Logs who changed how a stream answers, even if they leave before the reply."""
-    fields = {"caller": caller_of(request).name, "owner": _scope(request, query).owner, "stream": name} | more
+    fields = {"caller": caller_of(request).name, "owner": key.owner, "stream": key.name} | more
 
     async def then_logged() -> T:
         result, in_words = await change, json.dumps(fields, ensure_ascii=False)
@@ -53,45 +60,48 @@ def rest_routes(service: Service) -> APIRouter:
     @router.put("/streams/{name}", openapi_extra=documented(StreamChange))
     async def configure_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Creates a stream, or changes the settings that are given."""
-        with service.lease() as lease:
+        with lease_for(request, service) as lease:
             change = await read_json(request, StreamChange, lease)
         if change.locked is not None:
             caller_of(request).check_may_lock(query.owner)
-        changes = change.model_dump(exclude_unset=True, exclude={"locked"})
-        changing = service.configure(_scope(request, query), checked_name(name), changes, change.locked)
+        key, changes = _key(request, query, name), change.model_dump(exclude_unset=True, exclude={"locked"})
+        changing = service.run(Configure(key, caller_of(request).operator, changes, change.locked))
         given = change.model_dump(mode="json", exclude_unset=True)
-        return await _audited(changing, request, query, name, "configured", settings=given)
+        return await _audited(changing, request, key, "configured", settings=given)
 
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
-        found, following = await service.streams(_scope(request, query), query.after, query.limit)
-        return await json_reply(StreamsReply(streams=found, next=following))
+        reports, following = await service.run(ListStreams(_scope(request, query), query.after, query.limit))
+        return json_page("streams", reports, following)
 
     @router.get("/streams/{name}")
     async def describe_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
-        return await service.describe(_scope(request, query).key(checked_name(name)))
+        return await service.run(Describe(_key(request, query, name)))
 
     @router.post("/streams/{name}/reset")
     async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         """Forgets what was learnt. Settings, past predictions and their labels stay."""
-        return await _audited(service.reset(_scope(request, query), checked_name(name)), request, query, name, "reset")
+        key = _key(request, query, name)
+        return await _audited(service.run(Reset(key, caller_of(request).operator)), request, key, "reset")
 
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
-        await _audited(service.erase(_scope(request, query), checked_name(name)), request, query, name, "deleted")
+        key = _key(request, query, name)
+        await _audited(service.run(Erase(key, caller_of(request).operator)), request, key, "deleted")
 
     @router.post("/labels", openapi_extra=documented(Labels))
     async def label(request: Request, query: WhoseQuery) -> LabelsReply:
         """Gives earlier predictions their true classes. They are stored before the reply is sent."""
-        with service.lease() as lease:
+        with lease_for(request, service) as lease:
             labels = (await read_json(request, Labels, lease)).labels
-            return LabelsReply.of(await service.label(_scope(request, query), labels))
+            return LabelsReply.of(await add_labels(service, _scope(request, query), labels))
 
     @router.get("/predictions", response_model=PredictionsReply)
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
-        found, following = await service.predictions(_scope(request, query), **query.model_dump(exclude={"owner"}))
+        wanted = ListPredictions(_scope(request, query), query.after, query.limit, query.id, query.stream, query.ref)
+        found, following = await service.run(wanted)
         return await json_reply(PredictionsReply(predictions=found, next=following))
 
     @router.get("/model")

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 from ...models.errors import AcclimateError
 from ..settings import ServerSettings
@@ -18,9 +17,16 @@ NAMESPACE = "acclimate"
 def self_contained() -> Iterator[None]:
     """A cluster that starts in here listens on loopback, and calls nobody. Ray must not have been imported yet."""
     os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    from ray._private.node import Node
+
     # Even with usage reports off, this process probes the clouds' metadata addresses and calls Ray's makers.
-    with patch("ray._private.node.Node.start_api_server"):
+    # Ray has no setting that leaves it out. If the method is renamed, reading it fails before anything starts.
+    start_api_server = Node.start_api_server
+    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    try:
         yield
+    finally:
+        Node.start_api_server = start_api_server  # type: ignore[method-assign]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from ..store.sharding import ShardAssignment
 from .connection import NAMESPACE
 from .ingress import Ingress
 from .router import shard_name
-from .shard import Shard
+from .shard import DescribeRuntime, Shard
 
 UNLIMITED = 100_000  # requests at once, to Ray: the budget of memory is what limits them
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
@@ -80,21 +80,12 @@ def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[Act
         actor.options(name=shard_name(i), **options).remote(settings, stored, ShardAssignment(i, settings.shards))
         for i in range(settings.shards)
     ]
-    # The first alone, since it may have to make the store's tables.
-    [runtime] = _started(shards[:1])
-    _started(shards[1:])
+    runtimes = ray.get([shard.run.remote(DescribeRuntime()) for shard in shards])
+    if refusal := next((runtime for runtime in runtimes if isinstance(runtime, AcclimateError)), None):
+        raise refusal
     try:
-        yield shards, runtime
+        yield shards, runtimes[0]
     finally:
         for stopped in [shard.stop.remote() for shard in shards]:
             with suppress(RayError):  # its streams' stored events stand in for their snapshots
                 ray.get(stopped, timeout=3 * DRAIN_SECONDS)
-
-
-def _started(shards: list[Any]) -> list[dict[str, str]]:
-    """Waits for their engines, and returns their runtimes."""
-    runtimes = ray.get([shard.runtime.remote() for shard in shards])
-    for runtime in runtimes:
-        if isinstance(runtime, AcclimateError):
-            raise runtime
-    return runtimes

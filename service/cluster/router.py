@@ -1,13 +1,11 @@
 """The shards, as one ingress replica sees them. It stands where a single server has its engine."""
 
 import asyncio
-import math
 import random
-import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from contextvars import Context
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from prometheus_client.core import Metric
 from ray.actor import ActorHandle
@@ -15,43 +13,18 @@ from ray.exceptions import RayError, RayTaskError
 
 from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey
-from ...models.schemas.prediction import Prediction
-from ...models.schemas.reports import Label, LabelStatus, PastPrediction, StreamReport
-from ..engine.budget import Budget, Lease
+from ..contract import Gap, Operation
+from ..engine.budget import Budget
 from ..engine.queues import StreamQueues
-from ..engine.uploads import PredictRequest
 from ..metrics.processes import joint_exposition
 from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
 from ..store.sharding import shard_of, slot_of
+from .shard import Check, Flush, ReadMetrics
 
+T = TypeVar("T")
 PATIENCE = 3.0  # seconds, for what asks every shard and can do without some
-REST = 1.0  # seconds after a shard has failed, in which all that waited behind the lost call is refused too
-
-
-class _Link:
-    def __init__(self, shard: ActorHandle[Any]) -> None:
-        self._shard, self._failed_at = shard, -math.inf
-
-    async def send(self, method: str, *arguments: Any) -> Any:
-        """Never repeated here: only a client's retry key can tell whether a lost call took effect."""
-        if time.monotonic() > self._failed_at + REST:
-            try:
-                # Outside the request's context, or Ray would cancel it when the client leaves.
-                result = await Context().run(getattr(self._shard, method).remote, *arguments)
-            except RayTaskError:  # a fault in the shard's own code
-                raise
-            except RayError:
-                self._failed_at = time.monotonic()
-            else:
-                if not isinstance(result, AcclimateError):
-                    return result
-                if method == "answer" and result.code == "unavailable":  # its engine could not start
-                    self._failed_at = time.monotonic()
-                raise result
-        raise AcclimateError("This stream's shard is restarting. Try again.", "unavailable")
 
 
 class Router:
@@ -65,87 +38,55 @@ class Router:
         shards: Sequence[ActorHandle[Any]],
         replicas_metrics: Callable[[], Awaitable[dict[str, list[Metric]]]],
     ) -> None:
-        self.manifest, self.runtime, self.metrics = manifest, runtime, Metrics(manifest)
-        self._shards, self._replicas_metrics = [_Link(shard) for shard in shards], replicas_metrics
-        self._budget = Budget.watched(settings.request_memory, manifest.preprocessing, self.metrics)
-        self._lines = StreamQueues()
+        self.manifest, self.runtime, self.metrics = manifest, runtime, Metrics()
+        self.metrics.note_bundle(manifest)
+        self.budget = Budget.watched(settings.request_memory, self.metrics)
+        self._shards, self._replicas_metrics = shards, replicas_metrics
+        self._queues = StreamQueues()
 
     async def __aenter__(self) -> "Router":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._lines.drain()
+        await self._queues.drain()
 
-    def lease(self) -> Lease:
-        return Lease(self._budget)
+    def run(self, operation: Operation[T], gap: Gap | None = None) -> Awaitable[T]:
+        return self._queues.start(self._route(operation, gap or Gap()))
 
     async def check(self) -> None:
         """A probe must not wait for the slowest."""
-        for checked in asyncio.as_completed([_tried(shard, "call", "check") for shard in self._shards]):
+        for checked in asyncio.as_completed([_tried(shard, Check()) for shard in self._shards]):
             if not isinstance(await checked, Exception):
                 return
         raise _no_shard()
 
     async def exposition(self) -> bytes:
-        replicas, shards = await asyncio.gather(self._replicas_metrics(), self._from_each("readings"))
+        replicas, shards = await asyncio.gather(self._replicas_metrics(), self._from_each(ReadMetrics()))
         processes = replicas | {shard_name(i): families for i, (families, _) in shards.items()}
         up = {shard_name(i): i in shards for i in range(len(self._shards))}
         streams = StreamGauges.joined([gauges for _, gauges in shards.values()])
         return await asyncio.to_thread(lambda: joint_exposition(processes, up) + streams.exposition())
 
-    async def predict(self, key: StreamKey, ask: PredictRequest) -> list[Prediction]:
-        return await self._answer("predict", key, ask)
+    async def _route(self, operation: Operation[T], gap: Gap) -> T:
+        if (queue := operation.queue) is None:
+            return await _send(await self._flushed(), operation)
+        async with self._queues.turn(queue) if operation.ordered else nullcontext():
+            if gap.opened:
+                raise AcclimateError("An earlier frame was refused. Connect again, and go on from it.", "unavailable")
+            try:
+                return await _send(self._shards[shard_of(slot_of(queue), len(self._shards))], operation)
+            except AcclimateError as error:
+                gap.opened = error.code == "unavailable"
+                raise
 
-    async def predict_in_sequence(
-        self, key: StreamKey, ask: PredictRequest, first: bool, last: bool
-    ) -> list[Prediction]:
-        return await self._answer("predict_in_sequence", key, ask, first, last)
-
-    async def label(self, scope: OwnerScope, labels: Sequence[Label]) -> list[LabelStatus]:
-        return await self._lines.label(scope, labels, lambda line, own: self._send(line, "call", "label", scope, own))
-
-    async def configure(
-        self, scope: OwnerScope, name: str, changes: dict[str, Any], locked: bool | None
-    ) -> StreamReport:
-        return await self._in_turn(scope.key(name), "call", "configure", scope, name, changes, locked)
-
-    async def reset(self, scope: OwnerScope, name: str) -> StreamReport:
-        return await self._in_turn(scope.key(name), "call", "reset", scope, name)
-
-    async def erase(self, scope: OwnerScope, name: str) -> None:
-        await self._in_turn(scope.key(name), "call", "erase", scope, name)
-
-    async def describe(self, key: StreamKey) -> StreamReport:
-        return await self._in_turn(key, "call", "describe", key)
-
-    async def streams(self, scope: OwnerScope, after: str, limit: int) -> tuple[list[StreamReport], str | None]:
-        return await (await self._flushed()).send("call", "streams", scope, after, limit)
-
-    async def predictions(
-        self, scope: OwnerScope, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
-    ) -> tuple[list[PastPrediction], int | None]:
-        shard = await self._flushed()
-        return await shard.send("call", "predictions", scope, id, stream, ref, after, limit)
-
-    def _answer(self, operation: str, key: StreamKey, ask: PredictRequest, *more: Any) -> Awaitable[list[Prediction]]:
-        ask.lease.take(ask.lease.image * len(ask.uploads))
-        call = "answer", operation, key, ask.uploads, ask.detail, ask.retry_key, *more
-        return self._send(key.queue, *call) if key.name == UNNAMED else self._in_turn(key, *call)
-
-    def _in_turn(self, key: StreamKey, *call: Any) -> Awaitable[Any]:
-        return self._lines.join(key.queue, partial(self._send, key.queue, *call))
-
-    def _send(self, line: str, *call: Any) -> Awaitable[Any]:
-        return self._shards[shard_of(slot_of(line), len(self._shards))].send(*call)
-
-    async def _flushed(self) -> _Link:
+    async def _flushed(self) -> ActorHandle[Any]:
         """Has every shard commit what it has answered, and returns one that did. Any can read it all."""
-        if not (done := await self._from_each("call", "flush")):
+        if not (done := await self._from_each(Flush())):
             raise _no_shard()
         return self._shards[random.choice(list(done))]
 
-    async def _from_each(self, *call: Any) -> dict[int, Any]:
-        results = await asyncio.gather(*(_tried(shard, *call) for shard in self._shards))
+    async def _from_each(self, operation: Operation[T]) -> dict[int, T]:
+        results = await asyncio.gather(*(_tried(shard, operation) for shard in self._shards))
         return {i: result for i, result in enumerate(results) if not isinstance(result, Exception)}
 
 
@@ -153,10 +94,23 @@ def shard_name(index: int) -> str:
     return f"shard-{index}"
 
 
-async def _tried(shard: _Link, *call: Any) -> Any:
-    """The result, or the failure."""
+async def _send(shard: ActorHandle[Any], operation: Operation[T]) -> T:
+    """Never repeated here: only a client's retry key can tell whether a lost call took effect."""
     try:
-        return await asyncio.wait_for(shard.send(*call), PATIENCE)
+        # Outside the request's context, or Ray would cancel it when the client leaves.
+        result = await Context().run(shard.run.remote, operation)
+    except RayTaskError:  # a fault in the shard's own code
+        raise
+    except RayError:
+        raise AcclimateError("This stream's shard is restarting. Try again.", "unavailable") from None
+    if isinstance(result, AcclimateError):
+        raise result
+    return result
+
+
+async def _tried(shard: ActorHandle[Any], operation: Operation[T]) -> T | Exception:
+    try:
+        return await asyncio.wait_for(_send(shard, operation), PATIENCE)
     except (AcclimateError, TimeoutError, RayTaskError) as error:
         return error
 

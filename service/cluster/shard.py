@@ -1,72 +1,46 @@
-"""An engine as a Ray actor. It returns a refusal as a value, since Ray would wrap a traceback around it."""
+"""An engine as a Ray actor, and the operations that only a cluster needs."""
 
 import asyncio
 import logging
 import os
-from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from prometheus_client.core import Metric
 
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import StreamKey
-from ...models.schemas.prediction import Detail
-from ..engine.budget import BODY_BYTE
+from ..contract import Operation
+from ..engine.budget import Lease
 from ..engine.engine import Engine
-from ..engine.uploads import PredictRequest, Upload
+from ..engine.host import Host
 from ..logs import set_up_logs
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
 from ..store.sharding import ShardAssignment
 
+T = TypeVar("T")
 CHECK_SECONDS = 2
 
 logger = logging.getLogger("acclimate")
 
 
 class Shard:
-    def __init__(self, settings: ServerSettings, bundle: Bundle, share: ShardAssignment) -> None:
+    def __init__(self, settings: ServerSettings, bundle: Bundle, assignment: ShardAssignment) -> None:
         """Ray runs this again at a restart, and then nothing else: so the first call starts the engine."""
         set_up_logs(settings.log_format == "json", requests=False)
-        self._settings, self._bundle, self._share = settings, bundle, share
+        self._settings, self._bundle, self._assignment = settings, bundle, assignment
+        self._host: Host | None = None
         self._starting: asyncio.Task[Engine] | None = None
 
-    async def call(self, operation: str, *arguments: Any) -> Any:
+    async def run(self, operation: Operation[T]) -> T | AcclimateError:
+        """It returns a refusal as a value, since Ray would wrap a traceback around it."""
         try:
-            return await getattr(await self._engine(), operation)(*arguments)
+            engine, (owner, memory) = await self._engine(), operation.charge
+            with Lease(engine.budget, owner) as lease:
+                await lease.wait_for(memory)  # the ingress sheds load; here a request waits
+                return await engine.run(operation)
         except AcclimateError as refusal:
             return refusal
-
-    async def answer(
-        self,
-        operation: str,
-        key: StreamKey,
-        uploads: Sequence[Upload],
-        detail: Detail,
-        retry_key: str | None,
-        *more: Any,
-    ) -> Any:
-        try:
-            engine = await self._engine()
-            with engine.lease() as lease:
-                # The ingress sheds load. Here a request waits, as a WebSocket's frames must.
-                await lease.reserve(BODY_BYTE * (size := sum(u.size for u in uploads)) + lease.image * len(uploads))
-                lease.take(BODY_BYTE * size)
-                return await getattr(engine, operation)(key, PredictRequest(uploads, detail, lease, retry_key), *more)
-        except AcclimateError as refusal:
-            return refusal
-
-    async def runtime(self) -> dict[str, str] | AcclimateError:
-        try:
-            return (await self._engine()).runtime
-        except AcclimateError as refusal:
-            return refusal
-
-    async def readings(self) -> tuple[list[Metric], StreamGauges]:
-        engine = await self._engine()
-        gauges = engine.stream_gauges()
-        return await asyncio.to_thread(lambda: (engine.metrics.families(), gauges.cut()))
 
     async def stop(self) -> None:
         engine = await self._engine()
@@ -81,7 +55,8 @@ class Shard:
 
     async def _start(self) -> Engine:
         try:
-            engine = await asyncio.to_thread(Engine, self._settings, self._bundle, self._share)
+            self._host = self._host or await asyncio.to_thread(Host, self._settings, self._assignment)
+            engine = await asyncio.to_thread(Engine, self._host, self._bundle)
         except AcclimateError as error:
             raise AcclimateError(str(error), "unavailable") from None
         await engine.__aenter__()
@@ -97,3 +72,26 @@ async def _exit_on_failure(engine: Engine) -> None:
     except AcclimateError as error:
         logger.error("%s", error)
         os._exit(1)  # Ray restarts it
+
+
+class DescribeRuntime(Operation[dict[str, str]]):
+    async def run(self, engine: Engine) -> dict[str, str]:
+        return engine.runtime
+
+
+class Check(Operation[None]):
+    async def run(self, engine: Engine) -> None:
+        await engine.check()
+
+
+class Flush(Operation[None]):
+    """Lets other processes read all that has been answered."""
+
+    async def run(self, engine: Engine) -> None:
+        await engine.host.store.flush()
+
+
+class ReadMetrics(Operation[tuple[list[Metric], StreamGauges]]):
+    async def run(self, engine: Engine) -> tuple[list[Metric], StreamGauges]:
+        gauges = engine.host.sessions.snapshots.current()
+        return await asyncio.to_thread(lambda: (engine.metrics.families(), gauges.cut()))

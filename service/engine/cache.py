@@ -1,168 +1,186 @@
 """The streams in memory: the most recently used, within a budget of bytes."""
 
 import asyncio
+import logging
 from collections import OrderedDict
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.stream_settings import StreamSettings
+from ...models.streams.stream import Stream
 from ..metrics.server import Metrics
 from ..metrics.streams import MetricsSnapshots
 from ..settings import ServerSettings
-from ..store import expiry, streams
+from ..store import removal, streams
 from ..store.sharding import ShardAssignment
-from ..store.writer import Store, committed
-from .job import Job
+from ..store.store import SERVER, Store
+from ..workers import Workers
 from .private import PrivateEncoders
 from .queues import StreamQueues
 from .session import Session
 
 T = TypeVar("T")
-FEW = 8  # images that an encoder's thread may go on to answer, while the rest of its batch waits
+Step = Callable[[Session], T]
+Rescue = Callable[[streams.Record], streams.Record | None]
+"""From the settings of a stream that cannot be loaded, those with which to start it afresh, if any."""
+
+AT_ONCE = 4  # of an owner's loads and changes. Each may hold a stream's whole state, outside both budgets.
+
+logger = logging.getLogger("acclimate")
 
 
 class SessionCache:
-    """`apply`, `change` and `erase` must be called in the stream's turn."""
+    """All of a stream's work runs through `_apply`. The public methods must be called in the stream's turn."""
 
     def __init__(
         self,
-        bundle: Bundle,
-        share: ShardAssignment,
-        store: Store,
-        lines: StreamQueues,
         settings: ServerSettings,
+        shard: ShardAssignment,
+        store: Store,
+        queues: StreamQueues,
+        learners: Workers,
         metrics: Metrics,
     ) -> None:
-        self._bundle = bundle
-        self._store = store
-        self._lines = lines
-        self._device = settings.device
-        self._max_streams = settings.streams_allowed
-        self._budget = settings.stream_memory * 1e6
-        self._workers = ThreadPoolExecutor(settings.threads, "learner")
-        holders = store.submit(partial(streams.with_method, method="retrain-all", share=share), awaited=True).result()
-        self.private_encoders = PrivateEncoders(holders, settings.max_retrain_all)
+        self._settings, self._store, self._queues, self._learners = settings, store, queues, learners
+        holders = store.submit(SERVER, partial(streams.with_method, method="retrain-all", shard=shard), awaited=True)
+        self.private_encoders = PrivateEncoders(holders.result(), settings.max_retrain_all)
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
+        self._gates = WeakValueDictionary[str, asyncio.Semaphore]()  # by owner
         self._metrics, self.snapshots = metrics, MetricsSnapshots()
         metrics.watch("streams_in_memory", "Streams in memory.", self._held.__len__)
 
-    async def apply(
-        self,
-        key: StreamKey,
-        operation: Callable[[Session], T],
-        create: StreamSettings | None,
-        durable: bool,
-        after: Job | None = None,
+    async def answer(
+        self, bundle: Bundle, key: StreamKey, step: Step[T], create: StreamSettings | None, durable: bool
     ) -> tuple[T, Future[None] | None]:
-        """Runs the operation off the event loop, `after` its images, and returns its result.
+        """The step's result, and the commit to wait for if it must be `durable` or the store is slow.
 
-        With that comes the commit to wait for, if it must be `durable` or the store is slow.
         A stream that does not exist is made with the settings `create`, or else refused.
         """
-        if after and (key not in self._held or key in self.private_encoders.holders or after.size > FEW):
-            await after.finished()  # a bad image makes no stream, and long work holds up no batch
-        self._store.check()
-        session = await self._session(key, create)
-        before = session.counts
+        held = self._current(bundle, key)
+        async with nullcontext() if held else self._gate(key):
+            return await self._apply(held or await self._load(bundle, key, create), step, durable)
 
-        def work() -> tuple[T, Future[None] | None]:
-            self._store.check()
-            result, awaited = operation(session), durable or not self._store.prompt
-            written = self._record(session, awaited)
-            return result, written if awaited else None
+    async def change(
+        self,
+        bundle: Bundle,
+        key: StreamKey,
+        step: Step[T],
+        create: StreamSettings | None = None,
+        rescue: Rescue | None = None,
+    ) -> T:
+        """As `answer`, but it returns only once all is committed."""
+        async with self._gate(key):
+            session = self._current(bundle, key) or await self._load(bundle, key, create, rescue)
+            result, written = await self._apply(session, step, durable=True)
+            assert written
+            await self._store.committed(written)
+        return result
 
+    async def erase(self, key: StreamKey, even_if_locked: bool = True) -> None:
+        """It is gone with the first commit. Retention removes whatever rows an interruption leaves."""
+        stream_id = await self._store.free(key, removal.disown, key, even_if_locked)
+        self._drop(key)
+        self.private_encoders.holders.discard(key)
+        self.snapshots.drop(key)
+        with suppress(AcclimateError):
+            while await self._store.free(key, removal.purge, stream_id):
+                pass
+
+    async def save_all(self) -> None:
+        """Only a private encoder cannot be replayed, so those go first. The rest is for a quick start."""
+        sessions = [session for session, _ in reversed(self._held.values())]
+        for session in sorted(sessions, key=lambda held: not held.stream.settings.private_encoder):
+            await self._put_away(session)
+
+    async def _apply(self, session: Session, step: Step[T], durable: bool) -> tuple[T, Future[None] | None]:
+        key, before = session.key, session.counts
         try:
-            result, written = await ((after and after.then(work)) or self._compute(key, work))
+            result, written = await self._learners.run(key, self._step_and_record, session, step, durable)
         except Exception as error:
             # A refusal comes before any change. After anything else, only the store can be trusted.
             session.out_of_step |= not isinstance(error, AcclimateError)
             raise
         holders = self.private_encoders.holders
         (holders.add if session.stream.settings.private_encoder else holders.discard)(key)
-        self._hold(session)
         self.snapshots.keep(session.snapshot)
         self._metrics.updates.inc(max(0, session.counts["updates"] - before["updates"]))
         self._metrics.fallbacks.inc(session.counts["fallen_back"] > before["fallen_back"])
+        await self._hold(session)
         return result, written
 
-    async def change(self, key: StreamKey, operation: Callable[[Session], T], create: StreamSettings | None) -> T:
-        """As `apply`, but it returns only once all is committed."""
-        result, written = await self.apply(key, operation, create, durable=True)
-        assert written
-        await committed(written)
-        return result
-
-    async def erase(self, key: StreamKey) -> None:
-        self._drop(key)
-        while await self._store.run(expiry.thin, key):
-            pass
-        await self._store.run(streams.erase, key)
-        self.private_encoders.holders.discard(key)
-        self.snapshots.drop(key)
-
-    async def save_all(self) -> None:
-        """Only a private encoder cannot be replayed, so those go first. The rest is for a quick start."""
-        sessions = [session for session, _ in reversed(self._held.values())]
-        for session in sorted(sessions, key=lambda held: not held.stream.settings.private_encoder):
-            await self._save(session, awaited=True)
-
-    async def _session(self, key: StreamKey, create: StreamSettings | None) -> Session:
-        if key in self._held and not self._held[key][0].out_of_step:
-            return self._held[key][0]
-        self._drop(key)
-        wanted = bool(create and create.private_encoder and not await self._store.run(streams.exists, key))
-        settings = create.model_dump(mode="json") if create else None
-        with self.private_encoders.granted(key, wanted):
-            stored = await self._store.run(
-                streams.load, key, self._bundle.manifest.fingerprint, settings, self._max_streams
-            )
-        return await self._compute(key, partial(Session, key, self._bundle, stored, self._device))
-
-    async def _compute(self, key: StreamKey, work: Callable[[], T]) -> T:
-        private = self.private_encoders
-        return await asyncio.wrap_future((private.worker if key in private.holders else self._workers).submit(work))
-
-    def _record(self, session: Session, awaited: bool) -> Future[None]:
-        def check(written: Future[None]) -> None:
-            if written.cancelled() or written.exception():
-                session.out_of_step = True
-
-        def refuse(_: object) -> None:
-            raise AcclimateError("The stream's earlier events were not stored. Try again.", "unavailable")
-
+    def _step_and_record(self, session: Session, step: Step[T], durable: bool) -> tuple[T, Future[None] | None]:
+        self._store.check()
+        result, awaited = step(session), durable or not self._store.prompt
         write = partial(streams.write, claim=session.claim, entry=session.take_entry())
-        written = self._store.submit(refuse if session.out_of_step else write, awaited)
-        written.add_done_callback(check)
-        return written
+        if session.out_of_step:
+            raise AcclimateError("The stream's earlier events were not stored. Try again.", "unavailable")
+        written = self._store.submit(session.key, write, awaited)
+        written.add_done_callback(session.note_commit)
+        return result, written if awaited else None
 
-    def _hold(self, session: Session) -> None:
+    async def _load(
+        self, bundle: Bundle, key: StreamKey, create: StreamSettings | None, rescue: Rescue | None = None
+    ) -> Session:
+        self._drop(key)
+        store, device = self._store, self._settings.device
+        private = bool(create and create.private_encoder and not await store.write(key, streams.exists, key))
+        with self.private_encoders.granted(key, private):
+            if create and private:  # its encoder may not be buildable here, and a refusal must make no stream
+                await self._learners.run(key, Stream, bundle, create, device)
+            settings = create.model_dump(mode="json") if create else None
+            limit = self._settings.streams_allowed
+            stored = await store.write(key, streams.claim, key, bundle.manifest.fingerprint, settings, limit)
+        history = await store.read(key, streams.history, stored)
+        try:
+            return await self._learners.run(key, Session.recovered, key, bundle, stored, history, device)
+        except Exception as error:
+            refusal = isinstance(error, AcclimateError)
+            logger.error("The stream %r of %r cannot be loaded: %s", key.name, key.owner, error, exc_info=not refusal)
+            if rescue and (settings := rescue(stored.settings)):
+                return await self._learners.run(key, Session.afresh, key, bundle, stored, settings, device)
+            raise AcclimateError(
+                f"The stream {key.name!r} cannot be loaded. {error if refusal else 'The log has the cause.'} "
+                "A reset, or another method, starts it afresh.",
+                "unavailable",
+            ) from None
+
+    def _current(self, bundle: Bundle, key: StreamKey) -> Session | None:
+        session, _ = self._held.get(key, (None, 0))
+        return session if session and not session.out_of_step and session.stream.bundle is bundle else None
+
+    def _gate(self, key: StreamKey) -> asyncio.Semaphore:
+        return self._gates.setdefault(key.owner, asyncio.Semaphore(AT_ONCE))
+
+    async def _hold(self, session: Session) -> None:
         self._drop(session.key)
         self._held[session.key] = session, session.size
         self._size += session.size
-        while self._size > self._budget:
+        while self._size > self._settings.stream_memory * 1e6:
             # A private encoder is too costly to put away, and has its own cap.
             shared = (held for held, _ in self._held.values() if held.key not in self.private_encoders.holders)
-            idle = (held for held in shared if not self._lines.busy(held.key.queue))
+            idle = (held for held in shared if not self._queues.busy(held.key.queue))
             if not (oldest := next(idle, None)):
                 return
             self._drop(oldest.key)
-            self._lines.join(oldest.key.queue, partial(self._save, oldest))
+            saved = self._queues.start(self._put_away(oldest))
+            if oldest.key.owner == session.key.owner:  # so an owner loads streams no faster than they are saved
+                await saved
 
-    async def _save(self, session: Session, awaited: bool = False) -> None:
+    async def _put_away(self, session: Session) -> None:
         """If the store is failing, the stream's stored events stand in for the snapshot."""
-        with suppress(AcclimateError):
-            self._store.check()
-            session.save()
-            written = await self._compute(session.key, partial(self._record, session, awaited))
-            if awaited:
-                await committed(written)
+        async with self._queues.turn(session.key.queue):
+            with suppress(AcclimateError):
+                _, written = await self._learners.run(session.key, self._step_and_record, session, Session.save, True)
+                assert written
+                await self._store.committed(written)
 
     def _drop(self, key: StreamKey) -> None:
         if key in self._held:

@@ -1,7 +1,6 @@
-"""`retrain-all` streams each train an encoder of their own, so they are few and share one thread."""
+"""`retrain-all` streams each train an encoder of their own, so they are few."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from ...models.errors import AcclimateError
@@ -11,7 +10,6 @@ from ...models.schemas.identity import StreamKey
 class PrivateEncoders:
     def __init__(self, holders: set[StreamKey], limit: int) -> None:
         self.holders = holders
-        self.worker = ThreadPoolExecutor(1, "retrainer", initializer=_take_one_core)
         self._limit = limit
 
     @contextmanager
@@ -30,9 +28,3 @@ class PrivateEncoders:
         except Exception:
             self.holders -= new
             raise
-
-
-def _take_one_core() -> None:
-    import torch
-
-    torch.set_num_threads(1)

@@ -1,63 +1,104 @@
 """Keeps the store within its age and size. A shard touches only its own streams, or it would claim the others."""
 
 import asyncio
-import time
-from contextlib import suppress
+import logging
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from itertools import count
+from typing import Any
 
+import sqlalchemy as sa
+
+from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ..settings import ServerSettings
-from ..store import expiry
+from ..store import expiry, removal
 from ..store.sharding import ShardAssignment
-from ..store.writer import Store
+from ..store.store import SERVER, Store
 from .cache import SessionCache
+from .clock import DoubtingClock
 from .queues import StreamQueues
 from .session import Session
 
 SWEEP_SECONDS = 2
+SELDOM = 30  # sweeps between those that do the rarer work
 SEQUENCE_SECONDS = 3600  # of silence, after which a `/v2` sequence is taken to have ended
+
+logger = logging.getLogger("acclimate")
 
 
 class Retention:
     def __init__(
         self,
         settings: ServerSettings,
-        model: str,
-        share: ShardAssignment,
+        shard: ShardAssignment,
         store: Store,
+        queues: StreamQueues,
         sessions: SessionCache,
-        lines: StreamQueues,
+        bundles: Mapping[str, Bundle],
     ) -> None:
-        self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / share.count
-        self._share = share
-        self._model, self._store, self._sessions, self._lines = model, store, sessions, lines
+        self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / shard.count
+        self._shard, self._store, self._queues, self._sessions, self._bundles = shard, store, queues, sessions, bundles
+        self.clock = DoubtingClock(store.submit(SERVER, expiry.last_event, awaited=True).result())
+        self._unsavable: set[int] = set()  # streams, until they are tried again
 
     async def run(self) -> None:
         for sweep in count():
             await asyncio.sleep(SWEEP_SECONDS)
-            with suppress(AcclimateError):  # the store has logged it, and the next sweep tries again
-                while await self._remove_oldest():
-                    pass
-                if sweep % 30 == 0:
-                    await self.end_sequences(time.time() - SEQUENCE_SECONDS)
+            await self.sweep(thorough=sweep % SELDOM == 0)
+
+    async def sweep(self, thorough: bool = True) -> None:
+        if thorough:
+            self._unsavable.clear()
+            await _carrying_on(self._purge_deleted())
+        now = self.clock.now()
+        await _carrying_on(self._remove(partial(expiry.too_old, before=now - self._seconds)))
+        await _carrying_on(self._remove(partial(expiry.over_size, budget=self._bytes)))
+        if thorough:
+            await _carrying_on(self.end_sequences(now - SEQUENCE_SECONDS))
 
     async def end_sequences(self, before: float) -> None:
-        async def end(key: StreamKey) -> None:
-            # It may have just gone on.
-            if key in await self._store.run(expiry.abandoned_sequences, self._share, before, key.name):
-                await self._sessions.erase(key)
+        for key in await self._store.read(SERVER, expiry.abandoned_sequences, self._shard, before):
+            async with self._queues.turn(key.queue):
+                await self._store.flush(key.owner)  # it may have just gone on
+                if key in await self._store.read(SERVER, expiry.abandoned_sequences, self._shard, before, key.name):
+                    await self._sessions.erase(key)
 
-        for key in await self._store.run(expiry.abandoned_sequences, self._share, before):
-            await self._lines.join(key.queue, partial(end, key))
+    async def _purge_deleted(self) -> None:
+        for stream_id in await self._store.read(SERVER, removal.disowned, self._shard):
+            while await self._store.free(SERVER, removal.purge, stream_id):
+                pass
 
-    async def _remove_oldest(self) -> bool:
-        """Says whether there may be more."""
-        rows = await self._store.run(expiry.expired, self._share, self._model, time.time() - self._seconds, self._bytes)
-        # What a stream learnt from these must outlast them.
-        for key in {StreamKey(row.owner, row.name) for row in rows if row.unsaved}:
-            await self._lines.join(key.queue, partial(self._sessions.change, key, Session.save, create=None))
-        if rows:
-            await self._store.run(expiry.remove, [row.serial for row in rows])
-        return len(rows) == expiry.AT_ONCE
+    async def _remove(self, find: Callable[[sa.Connection, expiry.Removable], list[Any]]) -> None:
+        while True:
+            # Only a served bundle's streams can be saved, and none while the store fails, as on a full disk.
+            savable = [] if self._store.failed_lately else list(self._bundles)
+            rows = await self._store.read(SERVER, find, expiry.Removable(self._shard, savable, set(self._unsavable)))
+            if not rows:
+                return
+            # What a stream learnt from these must outlast them.
+            for row in {(row.stream_id, row.model): row for row in rows if row.unsaved}.values():
+                await self._save(row)
+            serials = [row.serial for row in rows if not (row.unsaved and row.stream_id in self._unsavable)]
+            await self._store.free(SERVER, removal.remove, serials)
+
+    async def _save(self, row: Any) -> None:
+        async def in_turn(key: StreamKey) -> None:
+            async with self._queues.turn(key.queue):
+                await self._sessions.change(self._bundles[row.model], key, Session.save)
+
+        if not await _carrying_on(self._queues.start(in_turn(StreamKey(row.owner, row.name)))):
+            self._unsavable.add(row.stream_id)
+
+
+async def _carrying_on(work: Awaitable[None]) -> bool:
+    """Says whether it went well. If not, the rest goes on, and a later sweep tries again."""
+    try:
+        await work
+    except AcclimateError:  # its cause has been logged
+        return False
+    except Exception:
+        logger.exception("Retention failed")
+        return False
+    return True

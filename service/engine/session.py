@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, Self
 
 import numpy as np
-import safetensors.numpy
 from pydantic import TypeAdapter
 
-from ...models.arrays import Array, Tensors, serialise
+from ...models.arrays import serialise
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
@@ -18,13 +17,13 @@ from ...models.schemas.reports import LabelStatus
 from ...models.schemas.rule import RuleChange
 from ...models.schemas.stream_settings import StreamSettings
 from ...models.streams.answers import Answers
-from ...models.streams.labels import Outcomes
 from ...models.streams.scorecard import Scorecard
 from ...models.streams.stream import Stream
 from ...models.upgrade.stream_v1 import StreamV1
 from ..metrics.streams import MetricsSnapshot
 from ..store.schema import indexed
-from ..store.streams import Entry, Record, Stored
+from ..store.streams import Entry, History, Record, Stored
+from .replay import FROZEN, apply_labels, replayed
 from .uploads import Encoded
 
 SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
@@ -33,36 +32,41 @@ STORED_PROBABILITIES = 20
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
 ROW_BYTES = 400  # of a stored prediction's numbers and index entries
 
-FROZEN = StreamSettings(method="frozen")
 _PREDICTIONS = TypeAdapter(list[Prediction])
 
 
 class Session:
-    """Not thread-safe: the stream's line lets one operation at it at a time."""
+    """Not thread-safe: the stream's queue lets one operation at it at a time."""
 
     snapshot: MetricsSnapshot
 
-    def __init__(self, key: StreamKey, bundle: Bundle, stored: Stored, device: str) -> None:
-        self.key = key
-        self.claim = stored.claim
+    def __init__(self, key: StreamKey, stored: Stored, stream: Stream, unsaved: int) -> None:
+        self.key, self.claim, self.stream = key, stored.claim, stream
         self.scorecard = Scorecard(**stored.scorecard)
         self._measures = self.scorecard.measures()
         self.out_of_step = False  # with the store, after a failure: it must be loaded again
         self._entry = Entry(stored.events)
-        self._unsaved = len(stored.since)  # images, labels and changes since the snapshot
+        self._unsaved = unsaved  # images, labels and changes since the snapshot
         self._must_save = False
-
-        earliest = stored.snapshot.settings if stored.snapshot else FROZEN.model_dump()
-        state = safetensors.numpy.load(stored.snapshot.state) if stored.snapshot else None
-        kind = StreamV1 if _is_format_1(state, stored.since) else Stream
-        self.stream = kind(bundle, StreamSettings(**earliest), device)
-        if state:
-            self.stream.restore(state)
-        self._replay(stored.since)
-        if isinstance(self.stream, StreamV1):  # saved with its next event, so that no history mixes two formats
-            self.stream, self._must_save = self.stream.upgraded(), True
-        self.configure(stored.settings)  # it may be new, or have been changed under another bundle
         self._take_stock()
+
+    @classmethod
+    def recovered(cls, key: StreamKey, bundle: Bundle, stored: Stored, history: History, device: str) -> Self:
+        history.check_whole(stored.events)
+        stream = replayed(bundle, history, device)
+        session = cls(key, stored, stream, len(history.since))
+        if isinstance(stream, StreamV1):  # saved with its next event, so that no history mixes two formats
+            session.stream, session._must_save = stream.upgraded(), True
+        session.configure(stored.settings)  # it may be new, or have been changed under another bundle
+        return session
+
+    @classmethod
+    def afresh(cls, key: StreamKey, bundle: Bundle, stored: Stored, settings: Record, device: str) -> Self:
+        """In place of a stream that cannot be recovered. Its counts and its measured accuracy stay."""
+        session = cls(key, stored, Stream(bundle, StreamSettings.parse(settings), device, stored.images), 0)
+        session._entry.stream["settings"] = session.stream.settings.model_dump(mode="json")
+        session.reset()
+        return session
 
     def predict(self, images: Encoded) -> list[Prediction]:
         manifest = self.stream.bundle.manifest
@@ -76,15 +80,15 @@ class Session:
             row["features"] = images.features[i].astype("<f2").tobytes()
             row["ref_hash"] = indexed(prediction.ref)
             row |= dict.fromkeys(["retry_hash", "request_digest", "reply"])
-            if images.ask.retry_key and i == 0:
-                row["retry_hash"], row["request_digest"] = indexed(images.ask.retry_key), images.digest()
+            if images.request.retry_key and i == 0:
+                row["retry_hash"], row["request_digest"] = indexed(images.request.retry_key), images.digest()
                 row["reply"] = _PREDICTIONS.dump_json(predictions)
             row["size"] = _size(row)
             self._entry.predictions.append(row)
         self._unsaved += len(predictions)
         return predictions
 
-    def label(self, labelled: Sequence[tuple[Any, str]]) -> list[LabelStatus]:
+    def add_labels(self, labelled: Sequence[tuple[Any, str]]) -> list[LabelStatus]:
         """Takes (stored prediction, true class) pairs."""
         for row, truth in labelled:
             earlier = self._entry.true_labels.get(row.id, row.true_label)
@@ -117,6 +121,10 @@ class Session:
         """Adds a snapshot to the next entry, if the last is out of date."""
         self._must_save |= self._unsaved > 0
 
+    def note_commit(self, written: Future[None]) -> None:
+        if written.cancelled() or written.exception():
+            self.out_of_step = True
+
     def take_entry(self) -> Entry:
         """What has happened since the last call."""
         entry, self._entry = self._entry, Entry(self._entry.end)
@@ -146,12 +154,8 @@ class Session:
         # The event repeats the features, so that a replay needs no older row.
         features = b"".join(row.features for row, _ in labelled)
         self._note("labels", outcomes, features)
-        taught = self._apply_labels(outcomes, features)
+        taught = apply_labels(self.stream, outcomes, features)
         return {row.id for (row, _), learnt in zip(labelled, taught, strict=True) if learnt}
-
-    def _apply_labels(self, columns: Record, features: bytes) -> Array:
-        outcomes = Outcomes(**{name: np.array(column) for name, column in columns.items()})
-        return self.stream.add_labels(outcomes, np.frombuffer(features, "<f2").reshape(len(outcomes), -1))
 
     def _take_stock(self) -> None:
         """Leaves values that other threads can read while the stream moves on."""
@@ -175,40 +179,20 @@ class Session:
         self._entry.changes.append({"kind": kind, "detail": detail, "features": features} | self._stamp())
         self._unsaved += len(detail["labels"]) if kind == "labels" else 1
 
-    def _replay(self, events: list[Any]) -> None:
-        for kind, rows in groupby(events, lambda row: getattr(row, "kind", "image")):
-            if kind == "image":
-                self.stream.predict(np.stack([np.frombuffer(row.features, "<f2") for row in rows]))
-            elif kind == "settings":
-                for row in rows:
-                    self.stream.configure(StreamSettings(**row.detail))
-            elif kind == "labels":
-                for row in rows:
-                    self._apply_labels(row.detail, row.features)
-            elif kind == "reset":
-                self.stream.reset()
-
 
 def unrecorded_answers(key: StreamKey, bundle: Bundle, images: Encoded) -> list[Prediction]:
     """While the store is failing. The stream's own state is not touched, so it stays as it was stored."""
     return _answered(key, Stream(bundle, FROZEN), images, recorded=False)[1]
 
 
-def earlier_answers(row: Any, images: Encoded) -> list[Prediction]:
-    if row.request_digest != images.digest():
+def earlier_answers(key: StreamKey, row: Any, images: Encoded) -> list[Prediction]:
+    if row.request_digest != images.digest() and row.request_digest not in images.earlier_digests(key.owner):
         raise AcclimateError("This retry key was used for another request. Give each its own.", "key_reused")
     return _PREDICTIONS.validate_json(row.reply)
 
 
-def _is_format_1(state: Tensors | None, events: list[Any]) -> bool:
-    """Its snapshots name no format, and its settings have no `expected_mix`."""
-    if state:
-        return "format" not in state
-    return any(getattr(row, "kind", "") == "settings" and "expected_mix" not in row.detail for row in events)
-
-
 def _answered(key: StreamKey, stream: Stream, images: Encoded, recorded: bool) -> tuple[Answers, list[Prediction]]:
-    detail = images.ask.detail
+    detail = images.request.detail
     pixels = np.stack(images.pixels) if stream.settings.private_encoder else None
     answers = stream.predict(images.features, pixels, detail if isinstance(detail, RuleChange) else None)
     return answers, answers.worded(stream.bundle.manifest, key.new_ids(len(answers)), images.refs, detail, recorded)

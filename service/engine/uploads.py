@@ -3,15 +3,19 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, Self
 
 from ...models.arrays import Array
+from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
 from ...models.images.inputs import image_name
-from ...models.images.preprocessing import Decode
+from ...models.images.preprocessing import Decode, Room
 from ...models.schemas.prediction import Detail
-from .budget import Lease
+from ...models.schemas.rule import RuleChange
+from .budget import Lease, image_cost
 
 MAX_IMAGES = 256
 
@@ -25,12 +29,12 @@ class Upload:
     def size(self) -> int:
         return len(self.data) if isinstance(self.data, bytes | str) else self.data.nbytes
 
-    def pixels(self, decode: Decode, index: int, lease: Lease) -> Array:
+    def pixels(self, decode: Decode, index: int, room: Room) -> Array:
         name = image_name(index, self.ref)
         data = _decoded(self.data, name) if isinstance(self.data, str) else self.data
         if isinstance(data, bytes) and data.startswith(b"{"):
             raise AcclimateError(f"Cannot read {name}: it is JSON. Send it as application/json.", "bad_image")
-        return decode(data, name, lease.decoding)
+        return decode(data, name, room)
 
 
 @dataclass(frozen=True)
@@ -38,27 +42,45 @@ class PredictRequest:
     """A request for predictions, by whichever protocol it came."""
 
     uploads: Sequence[Upload]
-    detail: Detail
-    lease: Lease
+    detail: Detail = field(default_factory=Detail)
     retry_key: str | None = None
+    memory: int = 0  # that it holds of the budget
 
-    def __post_init__(self) -> None:
+    def charged(self, lease: Lease, manifest: Manifest) -> Self:
+        """Takes the memory that its images will need."""
         check_count(len(self.uploads))
+        lease.take(image_cost(manifest.preprocessing) * len(self.uploads))
+        return replace(self, memory=lease.held)
 
 
 @dataclass(frozen=True)
 class Encoded:
-    ask: PredictRequest
+    request: PredictRequest
     pixels: list[Array]
     features: Array
 
     @property
     def refs(self) -> list[str | None]:
-        return [upload.ref for upload in self.ask.uploads]
+        return [upload.ref for upload in self.request.uploads]
 
     def digest(self) -> bytes:
-        """Of all that the answer depends on, so not of a multipart body's random boundary."""
-        total = hashlib.sha256(json.dumps([self.refs, self.ask.detail.model_dump(mode="json")]).encode())
+        """Of all that the answer depends on, and of nothing that differs between protocols."""
+        return self._digest(self._detail() | {name: value for name, value in self._rule().items() if value is not None})
+
+    def earlier_digests(self, owner: str) -> Iterator[bytes]:
+        """Release 0.1.0 digested a route's whole query."""
+        for whose, ref in product((None, owner), (None, self.refs[0])):
+            yield self._digest(self._detail() | {"owner": whose})
+            yield self._digest(self._rule() | self._detail() | {"owner": whose, "ref": ref})
+
+    def _detail(self) -> dict[str, Any]:
+        return self.request.detail.model_dump(mode="json", include=set(Detail.model_fields))
+
+    def _rule(self) -> dict[str, Any]:
+        return self.request.detail.model_dump(mode="json", include=set(RuleChange.model_fields))
+
+    def _digest(self, query: dict[str, Any]) -> bytes:
+        total = hashlib.sha256(json.dumps([self.refs, query]).encode())
         for image in self.pixels:
             total.update(image.tobytes())
         return total.digest()[:16]

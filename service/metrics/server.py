@@ -26,11 +26,10 @@ disable_created_metrics()
 
 
 class Metrics:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        identity = {"fingerprint": manifest.fingerprint, "backbone": manifest.backbone}
-        Info("acclimate_bundle", "The bundle being served.", registry=registry).info(identity)
+        self._bundles = Info("acclimate_bundle", "The bundle being served.", ["fingerprint"], registry=registry)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"acclimate_{name}", meaning, labels, registry=registry)
@@ -46,7 +45,7 @@ class Metrics:
         self.updates = counter("updates", "Updates of what streams have learnt.")
         self.resets = counter("resets", "Resets of streams.")
         self.fallbacks = counter("fallbacks", "Times that a stream fell back to the frozen model.")
-        self.store_failures = counter("store_failures", "Transactions that failed.")
+        self.store_failures = counter("store_failures", "Errors of the database.")
         self.latency = histogram("request_duration_seconds", "Time to answer a request.", "route")
         stages = histogram("stage_duration_seconds", "Time in a stage, with the wait for it.", "stage")
         self.stages = {stage: stages.labels(stage) for stage in _STAGES}
@@ -57,6 +56,9 @@ class Metrics:
             self.errors.labels(code)
         for status in get_args(LabelStatus):
             self.labels.labels(status)
+
+    def note_bundle(self, manifest: Manifest) -> None:
+        self._bundles.labels(manifest.fingerprint).info({"backbone": manifest.backbone})
 
     def time_stages(self, *moments: float) -> None:
         """When a request's images came, and were decoded, encoded and answered."""

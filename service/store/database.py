@@ -1,5 +1,7 @@
 """Opens the database behind a store's URL."""
 
+import logging
+import uuid
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -9,44 +11,77 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
-from ...models.errors import AcclimateError
-from .schema import FORMAT_VERSION, metadata, store_format
+from ...models.errors import AcclimateError, needs
+from .schema import FORMAT_VERSION, store_format
 
 IN_MEMORY = "none"
 # So that a database that has vanished is noticed in seconds.
 _POSTGRES_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+_POSTGRES_LOCK = int.from_bytes(b"acclimat")
+
+logger = logging.getLogger("acclimate.store")
 
 
 def open_database(address: str, until: ExitStack) -> sa.Engine:
-    """Connects, and makes the tables if there are none. `until` closes it."""
+    """Connects, and brings the tables up to today's format. `until` closes it."""
     url = _parsed(address)
     connect = partial(sa.create_engine, url, json_serializer=lambda value: to_json(value).decode())
     if url.get_backend_name() == "sqlite":
-        database = connect(poolclass=sa.StaticPool, connect_args={"check_same_thread": False})
+        database = connect(poolclass=sa.QueuePool, connect_args={"check_same_thread": False})
         sa.event.listen(database, "connect", _set_up_sqlite)
     else:
-        database = connect(pool_size=1, pool_pre_ping=True, connect_args=_POSTGRES_OPTIONS)
+        with needs("PostgreSQL", "'./lite[serve,postgres]'"):
+            database = connect(pool_size=2, pool_pre_ping=True, connect_args=_POSTGRES_OPTIONS)
     until.callback(database.dispose)
     try:
-        with database.begin() as db:
-            _check_format(db)
-        if url.get_backend_name() == "sqlite" and url.database:
-            _lock(url, until)
-            with database.connect() as db:  # only now that the file is known to be ours
-                db.exec_driver_sql("PRAGMA journal_mode=WAL")
-        with database.begin() as db:  # so that an earlier release refuses it
-            db.execute(
-                store_format.update().where(store_format.c.version < FORMAT_VERSION).values(version=FORMAT_VERSION)
-            )
+        with database.connect() as db:
+            version = _format_of(db)
+            if file := file_of(url):  # only now that it is known to be ours
+                _lock(file, until)
+                db.exec_driver_sql("PRAGMA journal_mode=WAL").close()
+            elif url.get_backend_name() == "sqlite":
+                until.enter_context(database.connect())  # it lasts only while a connection is open
+        if version != FORMAT_VERSION:
+            with database.begin() as db:
+                _migrate(db)
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).strip().partition("\n")[0]
         raise AcclimateError(f"Cannot open the store {_shown(url)}: {cause}. Check --store.") from None
     return database
 
 
+def file_of(url: sa.URL) -> Path | None:
+    on_disk = url.get_backend_name() == "sqlite" and url.query.get("mode") != "memory"
+    return Path(url.database or "").resolve() if on_disk else None
+
+
+def one_shard_at_a_time(db: sa.Connection) -> None:
+    """Until the transaction ends. A SQLite file has only one server."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+
+
+def _migrate(db: sa.Connection) -> None:
+    """In one transaction, so that a kill leaves the store as it was."""
+    from alembic import command, config  # only a new or an old store pays for this import
+
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql("BEGIN IMMEDIATE")  # or its driver would commit each table on its own
+    one_shard_at_a_time(db)
+    if (version := _format_of(db)) == FORMAT_VERSION:  # another shard was quicker
+        return
+    alembic = config.Config(attributes={"connection": db})
+    alembic.set_main_option("script_location", f"{__package__}:migrations")
+    if version:
+        logger.info("Migrating the store from format %d to %d", version, FORMAT_VERSION)
+        command.stamp(alembic, str(version), purge=True)  # the first formats were made without Alembic
+    command.upgrade(alembic, str(FORMAT_VERSION))
+    db.execute(store_format.update().values(version=FORMAT_VERSION))
+
+
 def _parsed(address: str) -> sa.URL:
-    if address.lower() in (IN_MEMORY, "sqlite:///:memory:"):
-        return sa.make_url("sqlite://")
+    if address.lower() in (IN_MEMORY, "sqlite:///:memory:"):  # named, so that the readers' connections share it
+        return sa.make_url(f"sqlite:///file:{uuid.uuid4()}?mode=memory&cache=shared&uri=true")
     with suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(address)
         if url.get_backend_name() in ("postgresql", "postgres"):
@@ -65,28 +100,28 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
     # Large pages waste little on rows of a kilobyte or two.
     settings = ["page_size=16384", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"]
     settings += ["wal_autocheckpoint=256", "journal_size_limit=8388608"]
+    settings += ["read_uncommitted=ON"]  # affects only a store in memory, whose readers would lock its writer out
     connection.executescript(";".join(f"PRAGMA {setting}" for setting in settings))
 
 
-def _lock(url: sa.URL, until: ExitStack) -> None:
+def _lock(file: Path, until: ExitStack) -> None:
     """Two servers would keep taking streams from each other. SQLite's own lock would shut out backups too."""
     try:
-        until.enter_context(FileLock(f"{Path(url.database or '').resolve()}.lock", timeout=0, thread_local=False))
+        until.enter_context(FileLock(f"{file}.lock", timeout=0, thread_local=False))
     except Timeout:
-        raise AcclimateError(f"Another server is using the store {url}. Stop it, or choose another --store.") from None
+        raise AcclimateError(f"Another server is using the store {file}. Stop it, or choose another --store.") from None
 
 
-def _check_format(db: sa.Connection) -> None:
+def _format_of(db: sa.Connection) -> int:
+    """0 for an empty database. It refuses one that this version must not touch."""
     tables, url = sa.inspect(db).get_table_names(), _shown(db.engine.url)
     if not tables:
-        if db.dialect.name == "sqlite":
-            db.exec_driver_sql("BEGIN")  # or its driver would commit each table on its own
-        metadata.create_all(db)
-        db.execute(store_format.insert().values(version=FORMAT_VERSION))
-    elif store_format.name not in tables:
+        return 0
+    if store_format.name not in tables:
         raise AcclimateError(f"{url} is another program's database. Choose another --store.")
-    elif (version := db.scalars(sa.select(store_format.c.version)).one()) > FORMAT_VERSION:
+    if (version := db.scalars(sa.select(store_format.c.version)).one()) > FORMAT_VERSION:
         raise AcclimateError(
             f"The store {url} has format {version}, and this version of Acclimate reads up to "
             f"{FORMAT_VERSION}. Upgrade Acclimate."
         )
+    return int(version)

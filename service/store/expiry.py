@@ -1,63 +1,86 @@
-"""Jobs that remove old rows, a part at a time so that no other job waits long."""
+"""Queries for what is too old, or does not fit."""
 
-from collections import Counter
-from collections.abc import Sequence
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
 
 from ...models.schemas.identity import SEQUENCE, StreamKey
-from .schema import predictions, progress, snapshots, streams
+from .removal import AT_ONCE
+from .schema import NOBODY, predictions, progress, snapshots, streams
 from .sharding import ShardAssignment
 
-AT_ONCE = 2000
+_p = predictions.c
 
 
-def expired(db: sa.Connection, share: ShardAssignment, model: str, before: float, budget: float) -> list[Any]:
-    """The oldest predictions that are too old or do not fit. `unsaved` marks those that a recovery would replay."""
-    own = share.holds(streams.c.slot)
-    excess = float(db.scalar(sa.select(sa.func.sum(progress.c.size)).join(streams).where(own)) or 0) - budget
-    p = predictions.c
-    first = db.scalar(sa.select(p.time).order_by(p.serial).limit(1))
-    if first is None or (excess <= 0 and first >= before):
+@dataclass(frozen=True)
+class Removable:
+    """A prediction is `unsaved` while a recovery would replay it. It can go only if its stream can be saved first."""
+
+    shard: ShardAssignment
+    savable_bundles: Collection[str]
+    unsavable_streams: Collection[int]
+
+    @property
+    def streams(self) -> sa.ColumnElement[bool]:
+        return self.shard.holds(streams.c.slot) & (streams.c.owner != NOBODY)
+
+    @property
+    def rows(self) -> sa.Select[*tuple[Any, ...]]:
+        unsaved = _p.number >= sa.func.coalesce(snapshots.c.events, 0)
+        savable = _p.model.in_(self.savable_bundles) & _p.stream_id.not_in(self.unsavable_streams)
+        query = sa.select(_p.serial, _p.size, _p.stream_id, _p.model, unsaved.label("unsaved"))
+        # The + 0 keeps the planner from going stream by stream, and sorting all their rows.
+        query = query.add_columns(streams.c.owner, streams.c.name).join(streams, streams.c.id == _p.stream_id + 0)
+        query = query.outerjoin(snapshots, (snapshots.c.stream_id == _p.stream_id) & (snapshots.c.model == _p.model))
+        return query.where(self.streams, savable | ~unsaved).limit(AT_ONCE)
+
+
+def last_event(db: sa.Connection) -> float | None:
+    return db.scalar(sa.select(sa.func.max(progress.c.time)))
+
+
+def too_old(db: sa.Connection, removable: Removable, before: float) -> list[Any]:
+    """With them go those that came earlier still, but that a wrong clock dated in the future."""
+    if not (old := db.execute(removable.rows.where(_p.time < before).order_by(_p.time)).all()):
         return []
-    unsaved = p.number >= sa.func.coalesce(snapshots.c.events, 0)
-    query = sa.select(p.serial, p.time, p.size, unsaved.label("unsaved"), streams.c.owner, streams.c.name)
-    query = query.select_from(predictions).join(streams).where(own)
-    query = query.outerjoin(snapshots, (snapshots.c.stream_id == p.stream_id) & (snapshots.c.model == p.model))
-    found = []
-    # Only this bundle's streams can be saved first, so another's unsaved rows stay.
-    for row in db.execute(query.where((p.model == model) | ~unsaved).order_by(p.serial).limit(AT_ONCE)).all():
-        if excess <= 0 and row.time >= before:
-            break
-        found.append(row)
-        excess -= row.size
-    return found
+    misdated = removable.rows.where(_p.time > time.time(), _p.serial + 0 < max(row.serial for row in old))
+    return list(db.execute(misdated.order_by(_p.time)).all() or old)
 
 
-def remove(db: sa.Connection, serials: Sequence[int]) -> None:
-    p = predictions.c
-    freed = Counter[tuple[int, str]]()
-    for row in db.execute(predictions.delete().where(p.serial.in_(serials)).returning(p.stream_id, p.model, p.size)):
-        freed[row.stream_id, row.model] += row.size
-    for (stream_id, model), size in freed.items():
-        db.execute(progress.update().filter_by(stream_id=stream_id, model=model).values(size=progress.c.size - size))
+def over_size(db: sa.Connection, removable: Removable, budget: float) -> list[Any]:
+    """The oldest predictions of the owners that keep the most. No owner loses any below an equal share."""
+    by_owner = sa.select(streams.c.owner, sa.func.sum(progress.c.size)).join(progress).where(removable.streams)
+    sizes = {owner: float(size) for owner, size in db.execute(by_owner.group_by(streams.c.owner))}
+    allowed = fair_share(sizes.values(), budget)
+    for owner in sorted((owner for owner in sizes if sizes[owner] > allowed), key=sizes.__getitem__, reverse=True):
+        # From its first row, so that the scan does not pass over all that lighter owners keep from before.
+        firsts = sa.select(sa.func.min(_p.serial)).where(_p.stream_id == streams.c.id).scalar_subquery()
+        first = db.scalar(sa.select(sa.func.min(firsts)).select_from(streams).where(streams.c.owner == owner)) or 0
+        own = removable.rows.where(streams.c.owner == owner, _p.serial >= first)
+        if rows := db.execute(own.order_by(_p.serial)).all():
+            freed_before = accumulate((row.size for row in rows), initial=0)
+            return [row for row, freed in zip(rows, freed_before, strict=False) if sizes[owner] - freed > allowed]
+    return []
 
 
-def thin(db: sa.Connection, key: StreamKey) -> bool:
-    """Removes some of a long stream's predictions, and says whether it was one."""
-    own = sa.select(predictions.c.serial).join(streams).where(streams.c.owner == key.owner, streams.c.name == key.name)
-    serials = db.scalars(own.order_by(predictions.c.serial).limit(AT_ONCE)).all()
-    if len(serials) == AT_ONCE:
-        remove(db, serials)
-    return len(serials) == AT_ONCE
+def fair_share(sizes: Collection[float], budget: float) -> float:
+    """The most that any may keep, so that all fit: what the light ones leave is shared by the heavy."""
+    for lighter, size in enumerate(sorted(sizes)):
+        if size > (share := budget / (len(sizes) - lighter)):
+            return share
+        budget -= size
+    return float("inf")
 
 
 def abandoned_sequences(
-    db: sa.Connection, share: ShardAssignment, before: float, name: str | None = None
+    db: sa.Connection, shard: ShardAssignment, before: float, name: str | None = None
 ) -> list[StreamKey]:
     query = sa.select(streams.c.owner, streams.c.name).join(progress).where(streams.c.name.startswith(SEQUENCE))
-    query = query.where(share.holds(streams.c.slot))
+    query = query.where(shard.holds(streams.c.slot))
     query = query if name is None else query.where(streams.c.name == name)
     query = query.group_by(streams.c.owner, streams.c.name).having(sa.func.max(progress.c.time) < before)
     return [StreamKey(*row) for row in db.execute(query.limit(AT_ONCE))]

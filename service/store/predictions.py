@@ -1,13 +1,15 @@
 """Jobs that find past predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey
 from ...models.schemas.reports import Label, PastPrediction
+from .database import one_shard_at_a_time
 from .schema import bundles, indexed, predictions, streams
+from .streams import is_stream, of_owner
 
 # Built once, since the Python client's every request runs it.
 _BY_RETRY_KEY = (
@@ -19,25 +21,36 @@ _BY_RETRY_KEY = (
 )
 
 
-def register_bundle(db: sa.Connection, model: str, classes: list[str]) -> dict[str, set[str]]:
-    """Returns the classes of every bundle that the store has seen, since labels can come for any."""
-    if not db.execute(bundles.select().filter_by(model=model)).first():
-        db.execute(bundles.insert().values(model=model, classes=classes))
+def register_bundle(db: sa.Connection, fingerprint: str, classes: list[str]) -> dict[str, set[str]]:
+    """Returns the classes of every bundle that the store has seen."""
+    one_shard_at_a_time(db)
+    if not db.execute(bundles.select().filter_by(model=fingerprint)).first():
+        db.execute(bundles.insert().values(model=fingerprint, classes=classes))
     return {row.model: set(row.classes) for row in db.execute(bundles.select())}
 
 
 def named_by(db: sa.Connection, scope: OwnerScope, labels: Sequence[Label]) -> list[Any]:
     """Each label's row, or None. A `ref` that was sent more than once means its latest prediction."""
     p = predictions.c
-    by_id = _of(scope.only).where(p.id == sa.bindparam("id"))
-    by_ref = _of(scope.owner).where(p.ref_hash == sa.bindparam("ref"), streams.c.name == sa.bindparam("name"))
-    latest = by_ref.order_by(p.serial.desc()).limit(1)
-    return [
-        db.execute(latest, {"ref": indexed(label.ref), "name": label.stream or UNNAMED}).first()
-        if label.id is None
-        else db.execute(by_id, {"id": label.id}).first()
-        for label in labels
-    ]
+    columns = p.id, p.ref_hash, p.model, p.position, p.adapted_label, p.frozen_label, p.true_label, p.features
+    rows = sa.select(*columns, streams.c.owner, streams.c.name).join(streams)
+    names = [(label.stream or UNNAMED, indexed(label.ref)) if label.id is None else label.id for label in labels]
+    found: dict[object, Any] = {}
+    if ids := {name for name in names if isinstance(name, str)}:
+        found |= {row.id: row for row in db.execute(_with_ids(rows, scope.only, ids))}
+    refs = {name for name in names if isinstance(name, tuple)}
+    for stream in {stream for stream, _ in refs}:
+        stream_id = sa.select(streams.c.id).where(is_stream(scope.key(stream))).scalar_subquery()
+        sent = sa.select(sa.func.max(p.serial)).where(
+            p.ref_hash.in_([ref for _, ref in refs]), p.stream_id == stream_id
+        )
+        latest = rows.where(p.serial.in_(sent.group_by(p.ref_hash).correlate(None)))
+        found |= {(stream, row.ref_hash): row for row in db.execute(latest)}
+    return [found.get(name) for name in names]
+
+
+def known_ids(db: sa.Connection, owner: str | None, ids: Collection[str]) -> set[str]:
+    return set(db.scalars(_with_ids(sa.select(predictions.c.id).join(streams), owner, ids)))
 
 
 def earlier_reply(db: sa.Connection, key: StreamKey, retry_key: str) -> Any:
@@ -49,7 +62,8 @@ def page(
     db: sa.Connection, owner: str | None, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
 ) -> tuple[list[PastPrediction], int | None]:
     """Oldest first, and where the next page starts if there is one."""
-    query = _of(owner).where(predictions.c.serial > after).order_by(predictions.c.serial).limit(limit + 1)
+    query = sa.select(predictions, streams.c.owner, streams.c.name).join(streams).where(of_owner(owner))
+    query = query.where(predictions.c.serial > after).order_by(predictions.c.serial).limit(limit + 1)
     for column, wanted in ((predictions.c.id, id), (streams.c.name, stream), (predictions.c.ref_hash, indexed(ref))):
         if wanted is not None:
             query = query.where(column == wanted)
@@ -58,6 +72,7 @@ def page(
     return found, rows[limit - 1].serial if len(rows) > limit else None
 
 
-def _of(owner: str | None) -> sa.Select[Any]:
-    everyone = sa.select(predictions, streams.c.owner, streams.c.name).join(streams)
-    return everyone if owner is None else everyone.where(streams.c.owner == owner)
+def _with_ids(query: sa.Select[Any], owner: str | None, ids: Collection[str]) -> sa.Select[Any]:
+    """The owner is asked for apart, or the planner might go through all of that owner's rows."""
+    allowed = sa.select(streams.c.id).where(of_owner(owner), streams.c.id == predictions.c.stream_id)
+    return query.where(predictions.c.id.in_(ids), allowed.correlate(predictions).exists())

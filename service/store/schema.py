@@ -1,11 +1,12 @@
-"""The store's tables."""
+"""The store's tables as they are today. A change here needs a revision in migrations/."""
 
 import hashlib
 from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT_VERSION = 2  # the tables are those of format 1, whose streams are upgraded as they are loaded
+FORMAT_VERSION = 3
+NOBODY = ""  # the owner of a stream that has been deleted, until all its rows are gone
 
 metadata = sa.MetaData()
 _Serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
@@ -93,6 +94,7 @@ predictions = sa.Table(
     sa.Column("reply", sa.LargeBinary),
     sa.UniqueConstraint("stream_id", "model", "number"),
     sa.Index("predictions_by_stream", "stream_id", "serial"),
+    sa.Index("predictions_by_time", "time"),
     sa.Index("predictions_by_ref", "ref_hash", "stream_id"),
     sa.Index("predictions_by_retry", "retry_hash", "stream_id"),
     sqlite_autoincrement=True,

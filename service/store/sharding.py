@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 
-def slot_of(line: str) -> int:
-    """Stored with each stream, so it must never change. A line from a made-up id has one too."""
-    return zlib.crc32(line.encode())
+def slot_of(queue: str) -> int:
+    """Stored with each stream, so it must never change. A queue from a made-up id has one too."""
+    return zlib.crc32(queue.encode())
 
 
 def shard_of(slot: Any, count: int) -> Any:

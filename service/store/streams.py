@@ -8,9 +8,7 @@ import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import SEQUENCE, UNNAMED, StreamKey
-from ...models.schemas.reports import StreamReport
-from ...models.streams.scorecard import Scorecard
-from .schema import changes, predictions, progress, snapshots, streams
+from .schema import NOBODY, changes, predictions, progress, snapshots, streams
 from .sharding import ShardAssignment, slot_of
 
 Record = dict[str, Any]
@@ -29,7 +27,7 @@ class Claim:
     """The right to write a stream's events. The next load of the stream ends it."""
 
     stream_id: int
-    model: str
+    fingerprint: str
     epoch: int
 
 
@@ -38,9 +36,18 @@ class Stored:
     claim: Claim
     settings: Record
     scorecard: Record
+    events: int
+    images: int
+
+
+@dataclass(frozen=True)
+class History:
     snapshot: Any  # a row of `snapshots`, or None
     since: list[Any]  # the later rows of `predictions` and `changes`, in order
-    events: int
+
+    def check_whole(self, events: int) -> None:
+        if missing := events - (self.snapshot.events if self.snapshot else 0) - len(self.since):
+            raise AcclimateError(f"{missing:,} of its events are missing from the store.")
 
 
 @dataclass
@@ -61,8 +68,8 @@ class Entry:
         return self.first + len(self.predictions) + len(self.changes)
 
 
-def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | None, limit: int) -> Stored:
-    """Claims a stream. One that does not exist is made if there are `new_settings` for it, and room."""
+def claim(db: sa.Connection, key: StreamKey, fingerprint: str, new_settings: Record | None, limit: int) -> Stored:
+    """A stream that does not exist is made if there are `new_settings` for it, and room."""
     if not exists(db, key):
         if new_settings is None:
             raise no_such_stream(key)
@@ -70,41 +77,45 @@ def load(db: sa.Connection, key: StreamKey, model: str, new_settings: Record | N
         identity = {"owner": key.owner, "name": key.name, "slot": slot_of(key.queue)}
         db.execute(streams.insert().values(**identity, settings=new_settings, scorecard={}))
     # Before anything is read: this waits for the last holder's write in flight, and refuses its later ones.
-    stream_id = sa.select(streams.c.id).where(*_is(key)).scalar_subquery()
+    stream_id = sa.select(streams.c.id).where(is_stream(key)).scalar_subquery()
     db.execute(progress.update().where(progress.c.stream_id == stream_id).values(epoch=progress.c.epoch + 1))
-    stream = db.execute(streams.select().where(*_is(key))).one()
+    stream = db.execute(streams.select().where(is_stream(key))).one()
+    own = progress.select().filter_by(stream_id=stream.id, model=fingerprint)
+    if not (reached := db.execute(own).first()):
+        start = {"epoch": 1, "events": 0, "vitals": {}, "time": time.time(), "size": 0}
+        db.execute(progress.insert().values(stream_id=stream.id, model=fingerprint, **start))
+        reached = db.execute(own).one()
+    held = Claim(stream.id, fingerprint, reached.epoch)
+    return Stored(held, stream.settings, stream.scorecard, reached.events, reached.vitals.get("images", 0))
 
-    def own(table: sa.Table) -> sa.Select[Any]:
-        return table.select().where(table.c.stream_id == stream.id, table.c.model == model)
 
-    if not db.execute(own(progress)).first():
-        start_of = {"epoch": 1, "events": 0, "vitals": {}, "time": time.time(), "size": 0}
-        db.execute(progress.insert().values(stream_id=stream.id, model=model, **start_of))
-    reached = db.execute(own(progress)).one()
-    snapshot = db.execute(own(snapshots)).first()
-    start = snapshot.events if snapshot else 0
-    since = [row for table in (predictions, changes) for row in db.execute(own(table).where(table.c.number >= start))]
-    since.sort(key=lambda row: row.number)
-    claim = Claim(stream.id, model, reached.epoch)
-    return Stored(claim, stream.settings, stream.scorecard, snapshot, since, reached.events)
+def history(db: sa.Connection, stored: Stored) -> History:
+    """Of a stream that has just been claimed."""
+    place = {"stream_id": stored.claim.stream_id, "model": stored.claim.fingerprint}
+    snapshot = db.execute(snapshots.select().filter_by(**place)).first()
+    start, since = snapshot.events if snapshot else 0, list[Any]()
+    for table, columns in ((predictions, ["number", "features"]), (changes, ["number", "features", "kind", "detail"])):
+        later = sa.select(*(table.c[name] for name in columns)).filter_by(**place).where(table.c.number >= start)
+        since += db.execute(later)
+    return History(snapshot, sorted(since, key=lambda row: row.number))
 
 
 def exists(db: sa.Connection, key: StreamKey) -> bool:
-    return db.execute(streams.select().where(*_is(key))).first() is not None
+    return db.scalar(sa.select(streams.c.id).where(is_stream(key))) is not None
 
 
-def with_method(db: sa.Connection, method: str, share: ShardAssignment) -> set[StreamKey]:
-    own = streams.select().where(share.holds(streams.c.slot))
+def with_method(db: sa.Connection, method: str, shard: ShardAssignment) -> set[StreamKey]:
+    own = streams.select().where(shard.holds(streams.c.slot))
     found = db.execute(own.where(streams.c.settings["method"].as_string() == method))
     return {StreamKey(row.owner, row.name) for row in found}
 
 
 def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     """Refuses an entry under an old claim, and one that would follow a gap left by a failed write."""
-    place = {"stream_id": claim.stream_id, "model": claim.model}
+    place = {"stream_id": claim.stream_id, "model": claim.fingerprint}
     was = {
         "was_stream_id": claim.stream_id,
-        "was_model": claim.model,
+        "was_model": claim.fingerprint,
         "was_epoch": claim.epoch,
         "was_events": entry.first,
     }
@@ -117,8 +128,8 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     if entry.changes:
         db.execute(changes.insert(), [place | row for row in entry.changes])
     if entry.true_labels:
-        label = predictions.update().where(predictions.c.id == sa.bindparam("prediction"))
-        db.execute(label, [{"prediction": id, "true_label": name} for id, name in entry.true_labels.items()])
+        labelled = predictions.update().where(predictions.c.id.in_(entry.true_labels))
+        db.execute(labelled.values(true_label=sa.case(entry.true_labels, value=predictions.c.id)))
     if entry.stream:
         db.execute(streams.update().filter_by(id=claim.stream_id).values(entry.stream))
     if entry.snapshot:
@@ -127,31 +138,8 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
         db.execute(changes.delete().filter_by(**place))  # they were kept only to be replayed
 
 
-def erase(db: sa.Connection, key: StreamKey) -> None:
-    if not db.execute(streams.delete().where(*_is(key))).rowcount:
-        raise no_such_stream(key)
-
-
-def describe(db: sa.Connection, key: StreamKey, model: str) -> StreamReport:
-    if not (row := db.execute(_with_stats(model).where(*_is(key))).first()):
-        raise no_such_stream(key)
-    return _report(row)
-
-
-def page(
-    db: sa.Connection, owner: str | None, model: str, after: str, limit: int
-) -> tuple[list[StreamReport], str | None]:
-    """In order of owner and name, and where the next page starts if there is one."""
-    order = streams.c.owner, streams.c.name
-    query = _with_stats(model).where(streams.c.name != UNNAMED, sa.tuple_(*order) > after.partition("/")[::2])
-    if owner is not None:
-        query = query.where(streams.c.owner == owner)
-    found = [_report(row) for row in db.execute(query.order_by(*order).limit(limit + 1))]
-    return found[:limit], f"{found[limit - 1].owner}/{found[limit - 1].name}" if len(found) > limit else None
-
-
 def refuse_if_locked(db: sa.Connection, key: StreamKey) -> None:
-    if db.scalar(sa.select(streams.c.locked).where(*_is(key))):
+    if db.scalar(sa.select(streams.c.locked).where(is_stream(key))):
         raise AcclimateError(f"An operator has locked the stream {key.name!r}. Ask them to change it.", "forbidden")
 
 
@@ -167,17 +155,10 @@ def _check_room(db: sa.Connection, key: StreamKey, limit: int) -> None:
         raise AcclimateError(f"An owner has at most {limit:,} streams (--max-streams). Delete some.", "too_many")
 
 
-def _is(key: StreamKey) -> list[sa.ColumnElement[bool]]:
-    return [streams.c.owner == key.owner, streams.c.name == key.name]
+def is_stream(key: StreamKey) -> sa.ColumnElement[bool]:
+    return (streams.c.owner == key.owner) & (streams.c.name == key.name)
 
 
-def _with_stats(model: str) -> sa.Select[Any]:
-    under_model = (progress.c.stream_id == streams.c.id) & (progress.c.model == model)
-    return sa.select(streams, progress.c.vitals).outerjoin(progress, under_model)
-
-
-def _report(row: Any) -> StreamReport:
-    measures = Scorecard(**row.scorecard).measures().model_dump()
-    return StreamReport(
-        owner=row.owner, name=row.name, locked=row.locked, **row.settings, **(row.vitals or {}), **measures
-    )
+def of_owner(owner: str | None) -> sa.ColumnElement[bool]:
+    """With no owner, everyone's."""
+    return streams.c.owner != NOBODY if owner is None else streams.c.owner == owner

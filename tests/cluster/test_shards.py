@@ -13,7 +13,7 @@ from acclimate import AcclimateError
 from acclimate.models.schemas.identity import OwnerScope
 from acclimate.service.settings import ServerSettings
 from acclimate.service.store.sharding import slot_of
-from tests.helpers import assert_same_answers, eventually, free_port, metric, run
+from tests.helpers import assert_same_answers, eventually, free_port, metric
 from tests.service.test_access import FILE, KEYS
 
 NAMES = ["north", "é 5%", "east", "west", "harbour", "south"]
@@ -103,8 +103,8 @@ def test_shards_expire_their_own_streams_without_taking_each_other_s(nodes, serv
         for stream, answers in zip(NAMES, first, strict=True):
             answers += cluster.stream(stream).predict(shifted[70:100])
             assert_same_answers(answers, model.stream().predict(shifted[:100]))
-        second = run("serve", cluster.process.args[5], "--port", "0", "--store", postgres.new(), *options)
-        assert "Another `acclimate serve` is using this Ray cluster" in second.stderr
+        with pytest.raises(AcclimateError, match="Another `acclimate serve`"), serve(*options, store=postgres.new()):
+            pass
 
 
 @pytest.mark.release

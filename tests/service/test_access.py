@@ -7,8 +7,8 @@ from websockets.exceptions import InvalidStatus
 
 import acclimate
 from acclimate import AcclimateError
-from acclimate.cli.launch import running_server
 from acclimate.service.access import Keys
+from tests.processes import forked_server
 from tests.service.test_sockets import socket_to
 
 KEYS = {"north": "n" * 16, "south": "s" * 16, "ops": "o" * 16}
@@ -19,7 +19,7 @@ FILE = '[clients]\nnorth = "{north}"\nsouth = "{south}"\n[operators]\nops = "{op
 def guarded(bundle_path, tmp_path_factory):
     file = tmp_path_factory.mktemp("keys") / "keys.toml"
     file.write_text(FILE)
-    with running_server(bundle_path, "none", "--device", "cpu", "--api-keys", str(file)) as (url, _):
+    with forked_server(bundle_path, "none", "--device", "cpu", "--api-keys", str(file)) as (url, _):
         yield url
 
 

@@ -1,6 +1,7 @@
 """Crashes, failing stores and retention."""
 
 import asyncio
+import json
 import resource
 import sqlite3
 import sys
@@ -13,14 +14,16 @@ import pytest
 
 from acclimate import AcclimateError
 from acclimate.models.classifier.bundle import Bundle
-from acclimate.models.schemas.identity import SEQUENCE, OwnerScope
-from acclimate.models.schemas.prediction import Detail
+from acclimate.models.schemas.identity import SEQUENCE, OwnerScope, StreamKey
 from acclimate.service.engine.uploads import PredictRequest, Upload
 from acclimate.service.metrics.server import Metrics
+from acclimate.service.operations.lists import ListStreams
+from acclimate.service.operations.predict import PredictInSequence
+from acclimate.service.operations.streams import Describe
 from acclimate.service.store.predictions import register_bundle
-from acclimate.service.store.writer import Store
+from acclimate.service.store.store import SERVER, Store
 from benchmarks.crashes import crash_once, losses
-from tests.helpers import assert_same_answers, engine_for, eventually, metric
+from tests.helpers import assert_same_answers, engine_for, eventually, metric, predict
 
 
 def test_kills_under_load_lose_nothing_acknowledged(serve, store, shifted):
@@ -83,40 +86,44 @@ def test_with_a_lost_database_the_frozen_model_answers_and_nothing_stored_is_har
         assert_rides_out(client, postgres.crash, postgres.start, model, shifted)
 
 
-def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shifted, monkeypatch):
-    monkeypatch.setattr("acclimate.service.store.writer.PATIENCE", 1.5)
-    key, data, released = OwnerScope().key("camera"), shifted[0].read_bytes(), threading.Event()
+def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shifted, monkeypatch, caplog):
+    monkeypatch.setattr("acclimate.service.store.store.PATIENCE", 1.5)
+    key, released = StreamKey("local", "camera"), threading.Event()
 
     async def scenario():
         async with engine_for(bundle_path) as engine:
 
             async def recorded():
-                with engine.lease() as lease:
-                    return (await engine.predict(key, PredictRequest([Upload(data)], Detail(), lease)))[0].recorded
+                return (await predict(engine, key.name, shifted[0]))[0].recorded
 
             await recorded()
-            engine._store.submit(lambda db: released.wait(60), awaited=True)
+            store = engine.host.store
+            store.submit(key, lambda db: released.wait(60), awaited=True)
             promised = 1
             while await recorded():
                 promised += 1
-            waiting = engine._store._jobs.qsize()
+            waiting = len(store._waiting)
             later = [await recorded() for _ in range(50)]
-            grown = engine._store._jobs.qsize() - waiting
+            grown = len(store._waiting) - waiting
             released.set()
             while not await recorded():
                 await asyncio.sleep(0.1)
-            return later, grown, (await engine.describe(key)).images - promised
+            return later, grown, (await engine.run(Describe(key))).images - promised
 
     # Just the last answer is added: none that was called unrecorded was learnt from after all.
     assert asyncio.run(scenario()) == ([False] * 50, 0, 1)
+    assert caplog.text.count("has not answered for 1.5 seconds") == 1
 
 
-def test_one_job_s_fault_does_not_undo_the_others(store, bundle):
-    with closing(Store(store, Metrics(bundle.manifest))) as writer:
-        good = [writer.submit(partial(register_bundle, model=name, classes=[])) for name in "ab"]
-        bad = writer.submit(lambda db: db.exec_driver_sql("SELECT * FROM nothing"), awaited=True)
-        assert bad.exception(30).code == "unavailable"
-        assert set(good[1].result(30)) == {"a", "b"} and writer.prompt
+def test_one_job_s_fault_does_not_undo_the_others_and_is_no_outage(store, caplog):
+    with closing(Store(store, Metrics())) as writer:
+        good = [writer.submit(SERVER, partial(register_bundle, fingerprint=name, classes=[])) for name in "ab"]
+        bad = writer.submit(SERVER, lambda db: db.exec_driver_sql("INSERT INTO bundles VALUES ('a', '[]')"))
+        bug = writer.submit(SERVER, lambda db: register_bundle(db, "c", []) and 1 / 0)
+        last = writer.submit(SERVER, partial(register_bundle, fingerprint="d", classes=[]), awaited=True)
+        assert bad.exception(30).code == "unavailable" and isinstance(bug.exception(30), ZeroDivisionError)
+        assert set(good[1].result(30)) == {"a", "b"} and set(last.result(30)) == {"a", "b", "d"} and writer.prompt
+    assert "unique" in caplog.text.lower()
 
 
 def test_retention_spares_what_an_earlier_bundle_needs_to_recover(serve, bundle_path, model, shifted, tmp_path):
@@ -161,12 +168,13 @@ def test_an_abandoned_sequence_is_erased(bundle_path, shifted):
     async def scenario():
         async with engine_for(bundle_path) as engine:
             for name in (SEQUENCE + "7", "lasting"):
-                ask = PredictRequest([Upload(shifted[0].read_bytes())], Detail(), engine.lease())
-                await engine.predict_in_sequence(OwnerScope().key(name), ask, first=True, last=False)
+                request = PredictRequest([Upload(shifted[0].read_bytes())])
+                await engine.run(PredictInSequence(StreamKey("local", name), request, first=True, last=False))
             left = []
             for before in (time.time() - 60, time.time() + 60):
-                await engine._retention.end_sequences(before)
-                left.append([report.name for report in (await engine.streams(OwnerScope(), "", 10))[0]])
+                await engine.host.retention.end_sequences(before)
+                reports, _ = await engine.run(ListStreams(OwnerScope(), "", 10))
+                left.append([json.loads(report)["name"] for report in reports])
             return left
 
     assert asyncio.run(scenario()) == [["lasting", "sequence/7"], ["lasting"]]
@@ -177,7 +185,7 @@ def test_the_store_none_takes_labels_and_writes_nothing(serve, shifted, tmp_path
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    with serve(store="none") as client:
+    with serve(store="none", new_interpreter=True) as client:
         answers = client.stream("camera").predict(shifted)
         assert client.label([{"id": answers[0].id, "true_label": "one"}]) == ["applied"]
     assert not list(tmp_path.iterdir())

@@ -12,18 +12,18 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from acclimate.cli.launch import running_server
 from acclimate.models.images.files import images_under
 from acclimate.service.api.app import create_app
 from acclimate.service.api.sockets import Sockets
 from acclimate.service.settings import ServerSettings
 from tests.helpers import assert_same_answers, engine_for, shared
+from tests.processes import forked_server
 
 
 @pytest.fixture(scope="module")
 def small(bundle_path):
     options = ["--device", "cpu", "--request-memory", "20", "--max-streams", "2"]
-    with running_server(bundle_path, "none", *options) as (url, _), httpx.Client(base_url=url, timeout=60) as http:
+    with forked_server(bundle_path, "none", *options) as (url, _), httpx.Client(base_url=url, timeout=60) as http:
         yield http
 
 
@@ -120,7 +120,7 @@ def test_readiness_ends_when_a_worker_dies(bundle_path):
             app = create_app(engine, Sockets(engine, 0), None, ServerSettings(bundle=bundle_path))
             async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
                 before = await http.get("/readyz")
-                engine._batcher.close()
+                engine.host.batcher.close()
                 return [reply.status_code for reply in (before, await http.get("/readyz"), await http.get("/healthz"))]
 
     assert asyncio.run(statuses()) == [200, 503, 200]

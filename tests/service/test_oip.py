@@ -13,7 +13,7 @@ from PIL import Image
 from tritonclient.utils import InferenceServerException
 
 from acclimate import AcclimateError
-from acclimate.service.api.oip_wire import read_request
+from acclimate.service.api.oip_wire import JSON_LENGTH, read_request
 from acclimate.service.engine.budget import Budget, Lease
 from tests.helpers import JSON_VALUES, table
 
@@ -45,6 +45,24 @@ def test_probes_and_metadata(server):
     assert "binary_tensor_data" in server.get_server_metadata()["extensions"]
     outputs = {output["name"]: output["shape"] for output in server.get_model_metadata("acclimate")["outputs"]}
     assert outputs == {"label": [-1], "probabilities": [-1, 4], "entropy": [-1], "id": [-1]}
+
+
+def test_the_model_s_config_readiness_and_properties(server, http, model):
+    config = server.get_model_config("acclimate")
+    assert config == server.get_model_config("acclimate", "1") and config["max_batch_size"] == 0
+    assert config["input"] == [{"name": "image", "data_type": "TYPE_STRING", "dims": [-1]}]
+    assert {"name": "probabilities", "data_type": "TYPE_FP32", "dims": [-1, 4]} in config["output"]
+    assert http.get("/v2/models/acclimate/ready").json() == {"name": "acclimate", "ready": True}
+    assert json.loads(server.get_model_metadata("acclimate")["properties"]["classes"]) == model.classes
+
+
+def test_a_raw_binary_request_is_one_file(http, model, shifted):
+    file = shifted[0].read_bytes()
+    for body in (file, len(file).to_bytes(4, "little") + file):
+        reply = http.post("/v2/models/acclimate/infer", content=body, headers={JSON_LENGTH: "0"})
+        length = int(reply.headers[JSON_LENGTH])
+        result = triton.InferenceServerClient.parse_response_body(reply.content, header_length=length)
+        assert_answers(result, model.predict(shifted[0]))
 
 
 @pytest.mark.parametrize("compression", [None, "gzip", "deflate"])
@@ -113,5 +131,6 @@ def test_the_parser_gives_the_stated_number_of_images_or_refuses(datatype, shape
     tensor = {"name": "image", "datatype": datatype, "shape": shape, "data": data}
     head = json.dumps({"inputs": [tensor | {"parameters": {"binary_data_size": len(binary)}}]}).encode()
     with suppress(AcclimateError):
-        _, uploads = read_request(head + binary, length or str(len(head)), Lease(Budget(10**9)))
-        assert len(uploads) == (np.prod(shape) if datatype == "BYTES" else np.prod(shape[:-3]))
+        _, uploads = read_request(head + binary, length or str(len(head)), Lease(Budget(10**9), "local"))
+        stated = np.prod(shape) if datatype == "BYTES" else np.prod(shape[:-3])
+        assert len(uploads) == (1 if length == "0" else stated)

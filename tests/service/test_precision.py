@@ -9,7 +9,8 @@ import pytest
 import acclimate
 from acclimate.training.data.features import pixel_batches
 from acclimate.training.export.quantise import quantised_graph
-from tests.helpers import run, table
+from tests.helpers import table
+from tests.processes import run
 
 
 @pytest.fixture(scope="module")

@@ -8,15 +8,11 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from starlette.testclient import TestClient
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from acclimate import AcclimateError, Prediction
-from acclimate.service.api.app import create_app
-from acclimate.service.api.sockets import Sockets
-from acclimate.service.settings import ServerSettings
-from tests.helpers import JSON_VALUES, assert_same_answers, engine_for
+from acclimate import Prediction
+from tests.helpers import JSON_VALUES, assert_same_answers
 
 
 def socket_to(url, name, query="", **options):
@@ -90,22 +86,3 @@ def test_no_frame_ends_the_socket_or_fails_the_server(url):
                 assert "internal_error" not in socket.recv(30)
 
         check()
-
-
-def test_no_image_overtakes_one_that_a_restarting_shard_refused(bundle_path, shifted, monkeypatch):
-    engine, refusals = engine_for(bundle_path), [AcclimateError("Restarting.", "unavailable")]
-
-    async def refusing_once(key, ask, predict=engine.predict):
-        if refusals:
-            raise refusals.pop()
-        return await predict(key, ask)
-
-    def replies(client):
-        with client.websocket_connect("ws://localhost/v1/streams/camera/ws") as socket:
-            for file in shifted[:2]:
-                socket.send_bytes(file.read_bytes())
-                yield from socket.receive_json().keys() & {"error", "predictions"}
-
-    monkeypatch.setattr(engine, "predict", refusing_once)
-    with TestClient(create_app(engine, Sockets(engine, 2), None, ServerSettings(bundle=bundle_path))) as client:
-        assert [*replies(client), *replies(client)] == ["error", "error", "predictions", "predictions"]

@@ -126,12 +126,14 @@ def test_only_the_latest_claim_may_write_and_never_after_a_gap(store):
         return streams.Entry(number, changes=[{"number": number, "time": 0, "kind": "reset", "detail": {}}])
 
     with ExitStack() as stack, open_database(store, stack).begin() as db:
-        stale, current = streams.load(db, key, "model", {}, 1).claim, streams.load(db, key, "model", {}, 1).claim
+        stale, current = streams.claim(db, key, "model", {}, 1).claim, streams.claim(db, key, "model", {}, 1).claim
         for claim, number in [(stale, 0), (current, 1)]:
             with pytest.raises(AcclimateError, match="changed in the store"):
                 streams.write(db, claim, reset_at(number))
         streams.write(db, current, reset_at(0))
-        assert [event.kind for event in streams.load(db, key, "model", None, 1).since] == ["reset"]
+        assert [event.kind for event in streams.history(db, streams.claim(db, key, "model", None, 1)).since] == [
+            "reset"
+        ]
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,12 @@ from PIL import Image
 
 from acclimate import AcclimateError
 from acclimate.models.schemas.identity import UNNAMED, OwnerScope, StreamKey
-from acclimate.models.schemas.prediction import Detail
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
 from acclimate.service.engine.uploads import PredictRequest, Upload
+from acclimate.service.operations.lists import ListPredictions
+from acclimate.service.operations.predict import Predict
+from acclimate.service.operations.streams import Reset
 from tests.helpers import assert_same_answers, engine_for, metric, table
 
 
@@ -94,17 +96,15 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
         async with engine_for(bundle_path) as engine:
 
             def send(data, ref):
-                return asyncio.create_task(
-                    engine.predict(key, PredictRequest([Upload(data, ref)], Detail(), engine.lease()))
-                )
+                return engine.run(Predict(key, PredictRequest([Upload(data, ref)])))
 
             first = send(slow.getvalue(), "slow")
-            reset = asyncio.create_task(engine.reset(OwnerScope(), key.name))
+            reset = engine.run(Reset(key, by_operator=True))
             second = send(quick, "quick")
             await asyncio.sleep(0)
             first.cancel()
             await second
-            found, _ = await engine.predictions(OwnerScope(), None, "ordered", None, 0, 10)
+            found, _ = await engine.run(ListPredictions(OwnerScope(), 0, 10, stream="ordered"))
             return [prediction.ref for prediction in found], (await reset).images
 
     assert asyncio.run(scenario()) == (["slow", "quick"], 1)
@@ -116,15 +116,15 @@ def test_a_refused_request_leaves_memory_without_a_collection(bundle_path, shift
         async with engine_for(bundle_path, threads=1) as engine:
 
             async def send(name, data):
-                ask = PredictRequest([Upload(data)], Detail(), engine.lease())
+                request = PredictRequest([Upload(data)])
                 with suppress(AcclimateError):
-                    await engine.predict(StreamKey("local", name), ask)
-                return weakref.ref(ask)
+                    await engine.run(Predict(StreamKey("local", name), request))
+                return weakref.ref(request)
 
             await send("known", good := shifted[0].read_bytes())
             refused = [await send(stream, b"no image") for _ in range(20)]
             await send("known", good)
-            return sum(ask() is not None for ask in refused)
+            return sum(request() is not None for request in refused)
 
     gc.disable()
     try:

@@ -1,6 +1,7 @@
 """The ways in which a stream learns."""
 
 from ...classifier.bundle import Bundle
+from ...errors import FULL, needs
 from ...schemas.stream_settings import StreamSettings
 from ..labels import LabelledExamples
 from .contract import Method
@@ -18,6 +19,7 @@ def new_method(bundle: Bundle, settings: StreamSettings, labelled: LabelledExamp
         case "retrain-heads":
             return Retraining(bundle, settings, labelled, HeadsStudent(bundle.heads))
         case "retrain-all":
-            from .retrain_all import NetworkStudent  # the one method that needs torch
+            with needs("retrain-all", FULL):
+                from .retrain_all import NetworkStudent  # the one method that needs torch
 
             return Retraining(bundle, settings, labelled, NetworkStudent(bundle, device))

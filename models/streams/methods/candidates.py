@@ -1,7 +1,6 @@
 """Arithmetic on each image's likeliest classes alone, so that a fit with 1,000 classes costs little more."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ...arrays import Array, softmax
 from ...classifier.opinions import likeliest
@@ -16,6 +15,8 @@ class Candidates:
     def __init__(self, logits: Array) -> None:
         self._classes = logits.shape[1]
         self._top, self.logits = likeliest(logits)
+        present = np.bincount(self._top.ravel(), minlength=self._classes) > 0
+        self._present, self._places = np.flatnonzero(present), (np.cumsum(present) - 1)[self._top]
 
     def of(self, bias: Array) -> Array:
         return bias[self._top]
@@ -31,9 +32,11 @@ class Candidates:
 
     def totals(self, chances: Array, x: Array) -> Array:
         """The expected sum [C, P] of each class's images."""
-        rows, kept = self._top.shape
-        sparse = csr_array((chances.ravel(), self._top.ravel(), kept * np.arange(rows + 1)), (rows, self._classes))
-        return sparse.T @ x
+        spread = np.zeros((len(x), len(self._present)), chances.dtype)
+        np.put_along_axis(spread, self._places, chances, axis=1)
+        totals = np.zeros((self._classes, x.shape[1]), np.result_type(chances, x))
+        totals[self._present] = spread.T @ x
+        return totals
 
     def matched(self, scores: Array, shares: Array, firmness: float) -> Array:
         """The bias [C] that draws the answers' shares toward those given: Sinkhorn's scaling, relaxed."""

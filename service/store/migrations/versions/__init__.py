@@ -1,0 +1,1 @@
+"""One revision for each format. Never change one that has been released."""

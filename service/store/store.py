@@ -1,0 +1,257 @@
+"""The way to the database: one thread that writes, and a few that read."""
+
+import asyncio
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from ...models.errors import AcclimateError
+from ...models.schemas.identity import StreamKey
+from ..fair_queue import FairQueue
+from ..metrics.server import Metrics
+from ..workers import Workers
+from .database import open_database
+from .disk import DiskReserve
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+SERVER = StreamKey("", "")  # the server's own jobs take turns as one more owner's
+
+# All in seconds.
+GATHER = 0.25
+TRANSACTION = 0.05  # of work, after which it is committed
+MAX_LAG = 1.0  # beyond which an answer waits for its commit
+PATIENCE = 10.0  # with one transaction, or with a connection
+REST = 1.0  # after an outage, before the database is tried again
+DISTRUST = 60.0  # after an outage, during which answers wait for their commits
+
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError)  # the errors that are not one job's own fault
+
+logger = logging.getLogger("acclimate.store")
+
+
+@dataclass(eq=False)
+class _Job:
+    key: StreamKey
+    work: Callable[[sa.Connection], Any]
+    done: Future[Any] = field(default_factory=Future)
+    since: float = field(default_factory=time.monotonic)
+
+
+class Store:
+    """The writer runs each stream's jobs in order, and many jobs to a transaction.
+
+    A job is a function of a connection. It may refuse with an `AcclimateError` before it writes.
+    """
+
+    def __init__(self, url: str, metrics: Metrics) -> None:
+        with ExitStack() as opening:
+            self._database = open_database(url, opening)
+            self._disk = opening.enter_context(DiskReserve(self._database.url))
+            self._open = opening.pop_all()
+        self._waiting = FairQueue[_Job]()
+        self._uncommitted: dict[_Job, None] = {}  # oldest first
+        self._changed = threading.Condition()
+        self._hurry = self._closing = self._stuck_told = False
+        self._failed_at, self._busy_since = -math.inf, math.inf
+        self._metrics = metrics
+        metrics.watch("store_lag_seconds", "Age of the store's oldest uncommitted job.", lambda: self.lag)
+        metrics.queues.labels("store").set_function(lambda: len(self._waiting))
+        self._readers = Workers("reader", 1)
+        self._writer = threading.Thread(target=self._work, name="store", daemon=True)
+        self._writer.start()
+        self.threads = [self._writer, *self._readers.threads]
+
+    @property
+    def lag(self) -> float:
+        """The age of the oldest job that is not yet committed."""
+        with self._changed:
+            return time.monotonic() - next(iter(self._uncommitted)).since if self._uncommitted else 0.0
+
+    @property
+    def failed_lately(self) -> bool:
+        return time.monotonic() < self._failed_at + DISTRUST
+
+    @property
+    def prompt(self) -> bool:
+        """Whether a job given now can be counted on to be committed soon."""
+        return self.lag < MAX_LAG and not self.failed_lately and self._writer.is_alive()
+
+    def check(self) -> None:
+        """Refuses at once while the database is down or stuck, so that nothing piles up."""
+        if self._is_stuck() or time.monotonic() < self._failed_at + REST:
+            raise _failure()
+
+    def submit(self, key: StreamKey, work: Callable[[sa.Connection], T], awaited: bool = False) -> Future[T]:
+        """The future ends once the job is committed: at once if it is `awaited`, or else soon."""
+        job = _Job(key, work)
+        with self._changed:
+            self._waiting.put(key, job)
+            self._uncommitted[job] = None
+            self._hurry |= awaited
+            if awaited or len(self._waiting) == 1:  # waking for each job would cost more than the job
+                self._changed.notify()
+        return job.done
+
+    async def committed(self, job: Future[T]) -> T:
+        """Waits for a job, and withdraws it if the database is stuck. A long queue is no failure."""
+        waiting = asyncio.wrap_future(job)
+        while not (await asyncio.wait([waiting], timeout=PATIENCE / 10))[0]:
+            if self._is_stuck():
+                job.cancel()
+                waiting.cancel()
+                raise _failure()
+        return waiting.result()
+
+    async def write(
+        self, key: StreamKey, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For writes, and for small look-ups that must follow the stream's writes."""
+        self.check()
+        return await self.committed(self.submit(key, lambda db: work(db, *args, **kwargs), awaited=True))
+
+    async def free(
+        self, key: StreamKey, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For writes that make room. They go ahead while others are refused, since they may be the cure."""
+        try:
+            return await self.write(key, work, *args, **kwargs)
+        except AcclimateError as error:
+            if error.code != "unavailable" or self._is_stuck():
+                raise
+        return await self.committed(self.submit(key, lambda db: work(db, *args, **kwargs), awaited=True))
+
+    async def flush(self, owner: str | None = None, queue: str | None = None) -> None:
+        """Waits until reads can see what has been submitted: all of it, or that of an owner or a queue."""
+        self.check()
+        with self._changed:
+            keys = {job.key for job in self._uncommitted}
+        wanted = (key for key in keys if owner in (None, key.owner) and queue in (None, key.queue))
+        await asyncio.gather(*(self.write(key, lambda _: None) for key in wanted))
+
+    async def read(
+        self, key: StreamKey, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Of what is committed. However long it takes, it holds up no write."""
+
+        def connected() -> T:
+            with self._database.connect() as db:
+                return query(db, *args, **kwargs)
+
+        try:
+            return await self._readers.run(key, connected)
+        except sa.exc.DBAPIError as error:
+            raise self._logged(error) from None
+
+    def close(self) -> None:
+        """Commits what is waiting, unless the database is stuck."""
+        self._readers.close()
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        while self._writer.is_alive() and time.monotonic() < self._busy_since + 3 * PATIENCE:
+            self._writer.join(0.1)
+        if not self._writer.is_alive():
+            self._open.close()
+
+    def _is_stuck(self) -> bool:
+        stuck = time.monotonic() > self._busy_since + PATIENCE or not self._writer.is_alive()
+        if stuck and not self._stuck_told:
+            self._logged(TimeoutError(f"the database has not answered for {PATIENCE:g} seconds"))
+        self._stuck_told = stuck
+        return stuck
+
+    def _work(self) -> None:
+        while self._gather():
+            self._busy_since = time.monotonic()
+            try:
+                with self._metrics.stages["commit"].time(), self._database.connect() as db:
+                    self._disk.limit_growth(db)
+                    self._commit(db, self._turns())
+            except sa.exc.DBAPIError as error:
+                self._logged(error)
+                self._disk.give_up_if_full(error)
+                with self._changed:
+                    self._failed_at = time.monotonic()
+                    lost, self._waiting = list(self._uncommitted), FairQueue()
+                for job in lost:
+                    self._end(job, _failure())
+            self._busy_since = math.inf
+
+    def _gather(self) -> bool:
+        """Waits for jobs, and for more to join them unless somebody waits. Says whether there are any."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closing)
+            self._changed.wait_for(lambda: self._hurry or self._closing, GATHER - self.lag)
+            return bool(self._waiting)
+
+    def _turns(self) -> Iterator[_Job]:
+        deadline = time.monotonic() + TRANSACTION
+        while time.monotonic() < deadline:
+            with self._changed:
+                job = self._waiting.pop()
+                self._hurry &= bool(self._waiting)
+            if not job:
+                return
+            yield job
+
+    def _commit(self, db: sa.Connection, jobs: Iterable[_Job]) -> None:
+        taken, outcomes = [], []
+        try:
+            for job in jobs:
+                taken.append(job)
+                outcomes.append(None if job.done.cancelled() else _attempt(job, db))
+            # A caller that gave up has said that this was not stored, so it must not be.
+            if whole := all(_settle(job) for job in taken):
+                db.commit()
+        except _OUTAGES:
+            raise
+        except Exception as error:
+            whole, outcomes = False, [self._logged(error) if isinstance(error, sa.exc.DBAPIError) else error]
+        if not whole:
+            db.rollback()
+        if whole or len(taken) == 1:
+            for job, outcome in zip(taken, outcomes, strict=True):
+                self._end(job, outcome)
+        else:  # one job's fault is forgiven the others
+            for job in taken:
+                self._commit(db, [job])
+
+    def _end(self, job: _Job, outcome: Any) -> None:
+        with self._changed:
+            del self._uncommitted[job]
+        with suppress(InvalidStateError):  # it was withdrawn
+            if isinstance(outcome, Exception):
+                job.done.set_exception(outcome)
+            else:
+                job.done.set_result(outcome)
+
+    def _logged(self, error: Exception) -> AcclimateError:
+        self._metrics.store_failures.inc()
+        logger.error("The store failed: %s", getattr(error, "orig", error))
+        return _failure()
+
+
+def _attempt(job: _Job, db: sa.Connection) -> Any:
+    try:
+        return job.work(db)
+    except AcclimateError as refusal:
+        return refusal
+
+
+def _settle(job: _Job) -> bool:
+    """From here it cannot be withdrawn. Says whether it was in time."""
+    return not job.done.cancelled() and (job.done.running() or job.done.set_running_or_notify_cancel())
+
+
+def _failure() -> AcclimateError:
+    return AcclimateError("The store is failing, and the server's log has the cause. Try again.", "unavailable")
