@@ -7,6 +7,10 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .models.errors import FULL as _FULL
+from .models.errors import SERVE as _SERVE
+from .models.errors import needs as _needs
+
 if TYPE_CHECKING:
     from .client import Client
     from .local import load, train
@@ -30,4 +34,5 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'acclimate' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    with _needs(f"acclimate.{name}", _FULL if name == "train" else _SERVE):
+        return getattr(import_module(_HOMES[name], __name__), name)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .models.classifier.bundle import Bundle
 from .models.encoders.runtime import BATCH, Runtime, rounded
+from .models.errors import FULL, needs
 from .models.images.inputs import Images, image_name, with_refs
 from .models.schemas.expected_mix import check_expected_mix
 from .models.schemas.identity import LOCAL, UNNAMED, StreamKey
@@ -100,8 +101,9 @@ def train(
     **settings: Any,
 ) -> Model:
     """Trains on `data` and writes the bundle `out`. The settings are those of `acclimate train`."""
-    from .training.settings import TrainingSettings, read_config
-    from .training.train import train_bundle
+    with needs("Training", FULL):
+        from .training.settings import TrainingSettings, read_config
+        from .training.train import train_bundle
 
     checked = TrainingSettings.parse((read_config(Path(config)) if config else {}) | settings)
     bundle = train_bundle(Path(data), Path(out), checked, overwrite, resume)

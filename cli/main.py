@@ -1,15 +1,15 @@
 """The `acclimate` command. Each command imports what it needs, so that `--help` is quick."""
 
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from ..models.errors import AcclimateError
+from ..models.errors import FULL, SERVE, AcclimateError, needs
 from ..models.schemas.options import Options
+from ..models.version import VERSION
 
 app = typer.Typer(
     help="Train an image classifier on a few sites, and serve it so that it adapts to new ones.",
@@ -43,7 +43,7 @@ def _given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print("acclimate", version("acclimate"))
+        print("acclimate", VERSION)
         raise typer.Exit
 
 
@@ -55,6 +55,7 @@ def _options(
 
 
 @app.command()
+@needs("The demo", FULL)
 def demo(
     out: Annotated[Path, Option(help="Where the digits and the bundle are kept.")] = Path("acclimate-demo"),
     live: Annotated[bool, Option("--live", help="Keep serving, under traffic that shifts.")] = False,
@@ -67,6 +68,7 @@ def demo(
 
 
 @app.command()
+@needs("Training", FULL)
 def train(
     context: typer.Context,
     data: Data,
@@ -120,6 +122,7 @@ def train(
 
 
 @app.command()
+@needs("evaluate", FULL)
 def evaluate(
     bundle: BundlePath,
     data: Data,
@@ -175,6 +178,7 @@ def evaluate(
 
 
 @app.command()
+@needs("inspect", SERVE)
 def inspect(bundle: BundlePath, as_json: AsJson = False) -> None:
     """Check a bundle, and show what it holds."""
     from ..models.classifier.bundle import Bundle
@@ -188,6 +192,7 @@ def inspect(bundle: BundlePath, as_json: AsJson = False) -> None:
 
 
 @app.command(context_settings={"auto_envvar_prefix": "ACCLIMATE"})
+@needs("Serving", SERVE)
 def serve(
     context: typer.Context,
     bundle: Annotated[Path, Argument(envvar="ACCLIMATE_BUNDLE", help="The folder that `train` wrote.")],

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..client import Client
 from ..client.transport import in_requests
-from ..models.errors import AcclimateError, listed
+from ..models.errors import SERVE, AcclimateError, listed, needs
 from ..models.images.files import images_under, portable
 from ..models.images.inputs import image_name
 from ..models.schemas.identity import checked_name
@@ -46,7 +46,8 @@ def model_or_client(bundle: Path | None, url: str | None, api_key: str | None) -
     if url is not None and bundle is None:
         return Client(url, api_key=api_key)
     if bundle is not None and url is None:
-        from ..local import load
+        with needs("--bundle", SERVE):
+            from ..local import load
 
         return load(bundle)
     raise AcclimateError("Give either --bundle, to predict here, or --url, to predict on a server.")

@@ -11,3 +11,13 @@ def test_every_source_folder_is_listed_as_a_package():
         for file in (ROOT / folder).rglob("*.py")
     }
     assert found == set(setuptools["packages"])
+
+
+def test_the_light_distribution_has_the_same_code_and_bounds():
+    full, lite = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text()) for folder in (".", "lite"))
+    folders = {name: f"../{folder}" for name, folder in full["tool"]["setuptools"]["package-dir"].items()}
+    assert lite["tool"]["setuptools"] == full["tool"]["setuptools"] | {"package-dir": folders}
+    extras = lite["project"]["optional-dependencies"]
+    needed = lite["project"]["dependencies"] + extras["serve"] + extras["postgres"]
+    assert needed == full["project"]["dependencies"][: len(needed)]
+    assert (ROOT / "lite/LICENSE").read_text() == (ROOT / "LICENSE").read_text()

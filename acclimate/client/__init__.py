@@ -1,4 +1,4 @@
-"""Talks to a running server. It imports neither torch nor onnxruntime."""
+"""Talks to a running server. It needs only what the light install has, which is not even NumPy."""
 
 from .client import Client
 

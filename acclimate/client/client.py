@@ -1,12 +1,11 @@
 """What a program calls."""
 
 import json
+import math
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import quote
-
-import numpy as np
 
 from ..models.errors import AcclimateError
 from ..models.images.inputs import Images, ImageSource, as_many, default_ref, with_refs
@@ -91,7 +90,7 @@ class RemoteStream:
         return Pipeline(self._transport, f"{self._path}/ws", _given(query) | self._whose).answers(named)
 
     def configure(self, **settings: Any) -> StreamReport:
-        settings = {name: "inf" if value == np.inf else value for name, value in settings.items()}
+        settings = {name: "inf" if value == math.inf else value for name, value in settings.items()}
         return StreamReport(**self._transport.call("PUT", self._path, params=self._whose, json=settings))
 
     def describe(self) -> StreamReport:

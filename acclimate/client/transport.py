@@ -6,16 +6,16 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
-import numpy as np
 from PIL import Image
 
 from ..models.errors import AcclimateError
-from ..models.images.decoding import is_deep, upright_rgb
-from ..models.images.inputs import ImageSource, from_array
+from ..models.images.inputs import ImageSource, from_array, is_array
+from ..models.images.pictures import is_deep, turn_of, upright_rgb
 
 T = TypeVar("T")
 
@@ -108,15 +108,17 @@ def file_bytes(image: ImageSource) -> bytes:
     """A file as it is; anything else in a format that loses nothing."""
     if isinstance(image, bytes):
         return image
-    if isinstance(image, np.ndarray | Image.Image):
-        file = io.BytesIO()
-        picture = image if isinstance(image, Image.Image) else from_array(image)
-        if is_deep(picture):  # the bundle says how it is scaled
-            picture.save(file, "TIFF")
-        else:
-            upright_rgb(picture).save(file, "PNG", compress_level=1)
-        return file.getvalue()
-    try:
-        return Path(image).read_bytes()
-    except OSError as error:
-        raise AcclimateError(f"Cannot read {image}: {error.strerror}. Check the path.", "bad_image") from None
+    if isinstance(image, str | PathLike):
+        try:
+            return Path(image).read_bytes()
+        except OSError as error:
+            raise AcclimateError(f"Cannot read {image}: {error.strerror}. Check the path.", "bad_image") from None
+    if not (isinstance(image, Image.Image) or is_array(image)):
+        raise TypeError(f"An image is a path, bytes, a PIL image or an array, and not {type(image).__name__}")
+    picture, file = image if isinstance(image, Image.Image) else from_array(image), io.BytesIO()
+    if is_deep(picture):  # the bundle says how it is scaled
+        picture.save(file, "TIFF")
+    else:
+        picture.load()
+        upright_rgb(picture, turn_of(picture)).save(file, "PNG", compress_level=1)
+    return file.getvalue()

@@ -6,7 +6,7 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from ..errors import AcclimateError, unknown
+from ..errors import needs, unknown
 
 Config = dict[str, Any]
 
@@ -34,12 +34,8 @@ def timm_backbone(name: str, size: tuple[int, int], pretrained: bool = False) ->
 
 
 def transformers_library() -> Any:
-    try:
+    with needs("This backbone", "'.[transformers]'"):
         import transformers
-    except ImportError:
-        raise AcclimateError(
-            "This backbone needs the transformers extra. In Acclimate's folder, run: pip install '.[transformers]'"
-        ) from None
     transformers.logging.set_verbosity_error()  # it warns of the classifier that we leave out on purpose
     return transformers
 

@@ -4,13 +4,15 @@ import ctypes
 import os
 import sys
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 import onnxruntime
 
 from ..arrays import Array
-from ..errors import AcclimateError, unknown
+from ..errors import FULL, AcclimateError, needs, unknown
 
 if TYPE_CHECKING:
     from .encoder import Encoder
@@ -93,6 +95,8 @@ def choose_device(wanted: str) -> Literal["cpu", "cuda"]:
     if wanted != "cpu" and _has_cuda():
         return "cuda"
     if wanted == "cuda":
+        with needs("CUDA", FULL):
+            import_module("torch")
         raise AcclimateError("No CUDA device is available. Use the device 'cpu' or 'auto'.")
     return "cpu"
 
@@ -103,6 +107,4 @@ def _has_cuda() -> bool:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return False
-    import torch
-
-    return torch.cuda.is_available()
+    return bool(find_spec("torch")) and import_module("torch").cuda.is_available()

@@ -31,7 +31,7 @@ class DeviceDecoder:
     def __call__(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
         """As `Preprocessing.pixels`, which takes every other image, and words every fault."""
         if isinstance(source, bytes) and self._preprocessing.resize == "stretch" and (pixels := plain_pixels(source)):
-            with room(pixels), suppress(RuntimeError):
+            with room(8 * pixels), suppress(RuntimeError):
                 return self._resized(source)
         return self._preprocessing.pixels(source, name, room)
 

@@ -1,20 +1,26 @@
-"""The kinds of image that a caller can give, and their refs."""
+"""The kinds of image that a caller can give, and their refs. A client that gives no array needs no NumPy."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
-import numpy as np
 from PIL import Image
 
-from ..arrays import Array
 from ..errors import AcclimateError
 
-ImageSource = str | PathLike[str] | bytes | Image.Image | Array
-Images = ImageSource | Iterable[ImageSource]
+if TYPE_CHECKING:
+    from ..arrays import Array
+
+ImageSource: TypeAlias = "str | PathLike[str] | bytes | Image.Image | Array"
+Images: TypeAlias = "ImageSource | Iterable[ImageSource]"
 
 
-def from_array(array: Array) -> Image.Image:
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
+def is_array(source: object) -> "TypeGuard[Array]":
+    return hasattr(source, "ndim") and hasattr(source, "__array_interface__") and not isinstance(source, str | bytes)
+
+
+def from_array(array: "Array") -> Image.Image:
+    if array.dtype != "uint8" or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
         raise AcclimateError(
             f"an array must be uint8, height × width or height × width × 3, not {array.dtype} {array.shape}",
             "bad_image",
@@ -24,7 +30,7 @@ def from_array(array: Array) -> Image.Image:
 
 def as_many(images: Images) -> Iterable[ImageSource]:
     """One image is a list of one."""
-    if isinstance(images, np.ndarray):
+    if is_array(images):
         return [images] if images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4) else images
     return [images] if isinstance(images, str | PathLike | bytes | Image.Image) else images
 

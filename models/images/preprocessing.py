@@ -13,11 +13,11 @@ from pydantic import Field
 from ..arrays import Array
 from ..errors import AcclimateError
 from ..schemas.options import Options
-from .decoding import Undecoded, opened, upright_rgb
+from .decoding import Undecoded, as_rgb, memory_for, opened
 from .inputs import ImageSource, from_array
 
 Room = Callable[[int], AbstractContextManager[object]]
-Decode = Callable[[ImageSource, str, Room], Array]
+Decode = Callable[["ImageSource", str, Room], Array]
 Side = Annotated[int, Field(ge=8, le=2048)]
 Resize = Literal["stretch", "crop"]
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -41,10 +41,10 @@ class Preprocessing(Options):
     """A large JPEG is decoded at a reduced size, no smaller than this many times the input's. 0: never."""
 
     def pixels(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
-        """uint8 [height, width, 3]. `room` is entered with the number of pixels, before any is decoded."""
+        """uint8 [height, width, 3]. `room` is entered with the bytes that decoding will take."""
         with _naming_faults(source, name):
             image = self._read(source)
-        with room(image.pixels), _naming_faults(source, name):
+        with room(image.memory), _naming_faults(source, name):
             return np.asarray(self.resized(image.decode()))
 
     def open(self, source: ImageSource) -> Image.Image:
@@ -68,7 +68,7 @@ class Preprocessing(Options):
     def _read(self, source: ImageSource) -> Undecoded:
         if isinstance(source, Image.Image | np.ndarray):
             image = source if isinstance(source, Image.Image) else from_array(source)
-            return Undecoded(image.width * image.height, partial(upright_rgb, image, self.white_level))
+            return Undecoded(memory_for(image), partial(as_rgb, image, self.white_level))
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
         return opened(data, self.jpeg_oversampling * max(self.height, self.width), self.white_level)
 

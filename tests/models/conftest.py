@@ -3,7 +3,7 @@ import pytest
 
 from acclimate.models.encoders.runtime import rounded
 from acclimate.training.data.dataset import Dataset
-from tests.helpers import bundle_of
+from tests.training.helpers import bundle_of
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from torch.func import functional_call
 from acclimate.models.encoders.adapters import Adapter, Adapters
 from acclimate.models.encoders.encoder import Encoder
 from acclimate.training.fitting.network import plain
-from tests.helpers import new_encoder
+from tests.training.helpers import new_encoder
 
 LAYERS = {
     "widening": lambda: nn.Conv2d(4, 6, 3, padding=1),

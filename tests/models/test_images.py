@@ -1,17 +1,22 @@
 import io
+import re
+import sys
+from contextlib import nullcontext
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from hypothesis import example, given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
 from acclimate import AcclimateError
 from acclimate.models.images.files import images_under
 from acclimate.models.images.preprocessing import Preprocessing
 from tests.helpers import shared
+from tests.processes import FORKS
 
 PREPROCESSING = Preprocessing(height=8, width=16, mean=(0, 0, 0), std=(1, 1, 1))
 
@@ -131,3 +136,50 @@ def test_broken_exif_is_passed_over(junk):
 def test_an_unreadable_image_is_named_with_the_cause(source, cause):
     with pytest.raises(AcclimateError, match=f"Cannot read the photo: .*{cause}"):
         PREPROCESSING.pixels(source, "the photo")
+
+
+def _peak_and_charge(file, results):
+    def memory(field):
+        return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+    charges, data = [], file.read_bytes()
+    preprocessing = Preprocessing(height=8, width=8, mean=(0, 0, 0), std=(1, 1, 1))
+    preprocessing.pixels(file.with_stem("small"))  # loads the decoder
+    before = memory("VmRSS")
+    preprocessing.pixels(data, "", lambda size: nullcontext(charges.append(size)))
+    results.put((memory("VmHWM") - before, *charges))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's account of a process")
+@pytest.mark.parametrize(
+    ("mode", "suffix", "options"),
+    [
+        ("RGB", "png", {}),
+        ("LA", "png", {}),
+        ("I;16", "png", {"transparency": 0}),
+        ("F", "tif", {"compression": "tiff_deflate", "strip_size": 10**9}),
+        ("RGB", "jpg", {"progressive": True, "subsampling": 0}),
+        ("RGBA", "webp", {"lossless": True, "method": 0, "quality": 0}),
+    ],
+)
+def test_decoding_takes_no_more_memory_than_it_is_charged(mode, suffix, options, tmp_path):
+    (turned := Image.Exif())[ExifTags.Base.Orientation] = 6
+    for name, side in (("small", 16), ("large", 2000)):
+        picture = Image.radial_gradient("L").resize((side, side))
+        picture = (
+            picture.convert(mode) if mode != "RGBA" else Image.merge(mode, [picture.rotate(9 * i) for i in range(4)])
+        )
+        picture.save(tmp_path / f"{name}.{suffix}", exif=turned, **options)
+    FORKS.Process(target=_peak_and_charge, args=(tmp_path / f"large.{suffix}", results := FORKS.Queue())).start()
+    peak, charge = results.get(timeout=60)
+    assert charge / 4 < peak < charge + 3e6
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_webp_has_the_pixels_that_pillow_gives(lossless, channels):
+    (turned := Image.Exif())[ExifTags.Base.Orientation] = 6
+    noise = np.random.default_rng(0).integers(0, 256, (30, 40, channels), np.uint8)
+    Image.fromarray(noise).save(file := io.BytesIO(), "WEBP", lossless=lossless, exif=turned)
+    preprocessing = Preprocessing(height=40, width=30, mean=(0, 0, 0), std=(1, 1, 1))
+    np.testing.assert_array_equal(preprocessing.pixels(file.getvalue()), preprocessing.pixels(Image.open(file)))

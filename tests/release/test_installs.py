@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 import zipfile
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ import httpx
 import pytest
 import yaml
 
+import acclimate
 from tests.helpers import ROOT, eventually, free_port
 
 pytestmark = pytest.mark.release
@@ -42,28 +44,87 @@ def test_the_wheel_holds_every_source_file_under_one_name(clone, wheel):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_demo_works_when_installed(origin, wheel, tmp_path):
     requirement = wheel if origin == "wheel" else f"git+{ROOT.as_uri()}"
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    try:
-        subprocess.run([tmp_path / "env/bin/pip", "install", "--quiet", requirement], check=True)
-        printed = subprocess.check_output([tmp_path / "env/bin/acclimate", "demo"], cwd=tmp_path, text=True)
-    finally:
-        shutil.rmtree(tmp_path / "env")  # gigabytes, with torch
+    with environment(tmp_path) as programs:
+        subprocess.run([programs / "pip", "install", "--quiet", requirement], check=True)
+        printed = subprocess.check_output([programs / "acclimate", "demo"], cwd=tmp_path, text=True)
     frozen, adapted = map(float, re.findall(r"([\d.]+)%", printed))
     assert adapted > frozen > 30
     assert "Try next" in printed
 
 
-def test_the_dockerfile_s_commands_install_train_and_serve(clone, tmp_path):
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_light_installs_are_small_work_and_say_what_they_lack(origin, clone, bundle_path, shifted, url, tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel"], cwd=clone / "lite", check=True)
+    place = (
+        next(clone.glob("lite/dist/*.whl")).as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}#subdirectory=lite"
+    )
+
+    def run(program, *arguments):
+        done = subprocess.run([programs / program, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    def install(extra):
+        subprocess.run([programs / "pip", "install", "--quiet", f"acclimate-lite{extra} @ {place}"], check=True)
+        return int(subprocess.check_output(["du", "-sk", programs.parent]).split()[0]) * 1024
+
+    with environment(tmp_path) as programs:
+        assert install("") < 100e6
+        assert "Error" not in run("acclimate", "predict", shifted[0], "--url", url, "--stream", origin)
+        (tmp_path / "labels.csv").write_text(f"ref,label\n{shifted[0].name},one\n")
+        assert "1 applied" in run("acclimate", "label", "labels.csv", "--url", url, "--stream", origin)
+        sent = f"acclimate.Client('{url}').stream('pil').pipeline(Image.open('{shifted[0]}'))"
+        assert run("python", "-c", f"import acclimate; from PIL import Image; print(next({sent}).recorded)") == "True\n"
+        for words in (["serve"], ["inspect"], ["predict", shifted[0], "--bundle"]):
+            assert run("acclimate", *words, bundle_path).endswith("pip install './lite[serve]'\n")
+        assert "pip install './lite[serve]'" in run("python", "-c", "from acclimate import load")
+
+        assert install("[serve]") < 400e6
+        answer = f"acclimate.load('{bundle_path}').stream().predict({[str(file) for file in shifted[:70]]})[-1]"
+        assert run("python", "-c", f"import acclimate; print({answer}.adapted)") == "True\n"
+        for words in (["demo"], ["train", ".", "--out", "new"], ["evaluate", bundle_path, "."]):
+            assert run("acclimate", *words).endswith("pip install .\n")
+        for option, advice in (("--method=retrain-all", "."), ("--device=cuda", "."), ("--store=postgres:///a", "[")):
+            said = run("acclimate", "serve", bundle_path, "--port=0", option)
+            assert said.endswith("pip install .\n" if advice == "." else "[serve,postgres]'\n")
+        port = free_port()
+        with stopped_after(
+            subprocess.Popen([programs / "acclimate", "serve", bundle_path, "--port", port], cwd=tmp_path)
+        ):
+            stream = acclimate.Client(f"127.0.0.1:{port}", retries=8).stream("camera")
+            with pytest.raises(acclimate.AcclimateError, match=r"needs torch.* pip install \.$"):
+                stream.configure(method="retrain-all")
+            assert stream.predict(shifted[:70])[-1].adapted
+
+
+def test_the_lowest_versions_train_serve_and_pass_the_server_s_tests(clone, tmp_path):
+    with environment(tmp_path) as programs:
+        uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache", "--python", programs / "python"]
+        subprocess.run([*uv, "--resolution", "lowest-direct", "-r", "pyproject.toml"], cwd=clone, check=True)
+        subprocess.run([*uv, clone, "hypothesis", "psutil", "pytest", "scikit-learn"], check=True)
+        bounds = tomllib.loads((clone / "pyproject.toml").read_text())["project"]["dependencies"]
+        installed = subprocess.check_output([programs / "pip", "freeze"], text=True).lower().replace("_", "-")
+        for name, _, lowest in (re.match(r"([\w-]+)(\[.*\])?>=(.*)", bound).groups() for bound in bounds):
+            assert f"\n{name}=={lowest}" in f"\n{installed}"
+        served = "access connections durability labels migrations predict sockets streams"
+        tests = ["tests/cli", "tests/promises", "tests/models/test_images.py", "tests/training/test_evaluation.py"]
+        tests += ["tests/service/test_precision.py", *(f"tests/service/test_{name}.py" for name in served.split())]
+        subprocess.run([programs / "pytest", "-q", "--tb=short", *tests], cwd=clone, check=True)
+
+
+@pytest.mark.parametrize("target", ["lite", "full"])
+def test_the_dockerfile_s_commands_install_and_serve(target, clone, bundle_path, tmp_path):
     """With no Docker: its commands, in a clean environment, on the files that .dockerignore lets in."""
-    (tmp_path / "bundle").mkdir()
+    shutil.copytree(bundle_path, tmp_path / "bundle")  # the full image trains the demo's instead
     for line in (clone / ".dockerignore").read_text().splitlines():
         if line.startswith("!"):
             (copy := tmp_path / "source" / line[1:]).parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if (clone / line[1:]).is_dir() else shutil.copy)(clone / line[1:], copy)
     port = free_port()
     text = re.sub(r"(?<=[ \"])/(source|bundle)", rf"{tmp_path}/\1", (clone / "docker/Dockerfile").read_text())
-    [install] = re.findall(r"^RUN (pip .*)", text, re.MULTILINE)
-    check, start = map(json.loads, re.findall(r"CMD (\[.*\])", text.replace("8000", port)))
+    stages = dict(re.findall(r" AS (\w+)\n(.*?)(?=^FROM|\Z)", text.replace("8000", port), re.MULTILINE | re.DOTALL))
+    assert list(stages)[-1] == "full"
+    [install] = re.findall(r"^RUN (pip .*)", stages[target], re.MULTILINE)
+    check, start = map(json.loads, re.findall(r"CMD (\[.*\])", stages["base"] + stages[target]))
     variables = yaml.safe_load((clone / "docker-compose.yml").read_text())["services"]["acclimate"]["environment"]
     variables |= {
         "BUNDLE": "",
@@ -73,20 +134,29 @@ def test_the_dockerfile_s_commands_install_train_and_serve(clone, tmp_path):
     }
     clean = {"cwd": tmp_path, "env": os.environ | variables}
 
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    try:
+    with environment(tmp_path):
         subprocess.run(install, shell=True, check=True, **clean)
+        assert any(tmp_path.glob("env/lib/*/site-packages/torch")) == (target == "full")
         with stopped_after(subprocess.Popen(start, **clean)) as server:
             while subprocess.run(check, stderr=subprocess.DEVNULL, **clean).returncode:
                 assert server.poll() is None
                 time.sleep(2)
             url = f"http://127.0.0.1:{port}"
-            with stopped_after(subprocess.Popen(["python", "-m", "acclimate.cli.traffic", url], **clean)):
-                eventually(lambda: any(s["labels"] for s in httpx.get(f"{url}/v1/streams").json()["streams"]))
+            if target == "full":
+                with stopped_after(subprocess.Popen(["python", "-m", "acclimate.cli.traffic", url], **clean)):
+                    eventually(lambda: any(s["labels"] for s in httpx.get(f"{url}/v1/streams").json()["streams"]))
             assert "export" in httpx.get(f"{url}/charts.js").text
         assert server.returncode == 0
+
+
+@contextmanager
+def environment(folder):
+    """Yields the programs' folder of a clean one."""
+    subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
+    try:
+        yield folder / "env/bin"
     finally:
-        shutil.rmtree(tmp_path / "env")
+        shutil.rmtree(folder / "env")  # gigabytes, with torch
 
 
 @contextmanager
