@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 TYPED := build/typed
 
+# The install compiles nothing. With this set, as some images do, every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo lint pytest test test-release bench-gpu
 
 install: .venv/installed

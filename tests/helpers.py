@@ -1,6 +1,4 @@
 import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -10,15 +8,13 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.schemas.identity import StreamKey
 from acclimate.models.streams.labels import Outcomes
 from acclimate.service.engine.engine import Engine
+from acclimate.service.engine.host import Host
+from acclimate.service.engine.uploads import PredictRequest, Upload
+from acclimate.service.operations.predict import Predict
 from acclimate.service.settings import ServerSettings
-from acclimate.training.data.split import drawn
-from acclimate.training.fitting.balance import Balance
-from acclimate.training.fitting.probe import fit_heads
-from acclimate.training.fitting.start import start
-from acclimate.training.settings import TrainingSettings
-from acclimate.training.train import assemble
 
 ROOT = Path(__file__).parent.parent
 JSON_VALUES = st.recursive(
@@ -51,27 +47,14 @@ def free_port():
         return str(free.getsockname()[1])
 
 
-def run(*arguments, **options):
-    command = [sys.executable, "-P", "-m", "acclimate", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+def engine_for(bundle, store="none", **settings):
+    """In this process, for tests that reach inside."""
+    return Engine(Host(ServerSettings(bundle=bundle, store=store, **settings)), Bundle.read(bundle))
 
 
-def engine_for(bundle, **settings):
-    return Engine(ServerSettings(bundle=bundle, store="none", **settings), Bundle.read(bundle))
-
-
-def new_encoder(backbone="conv4", **settings):
-    return start(TrainingSettings(backbone=backbone, **settings)).encoder
-
-
-def bundle_of(z, data):
-    """Heads for made-up features, in a bundle that cannot encode."""
-    held_back = drawn(data, np.arange(len(data)), seed=0)
-    train, validation = data.take(~held_back), data.take(held_back)
-    heads = fit_heads(z[~held_back], train, Balance.of(train, domain_heads=True))
-    bundle = assemble(new_encoder(), b"", heads, z[~held_back], train, z[held_back], validation, TrainingSettings())
-    bundle.tensors["blanks"] = np.zeros((1, z.shape[1]), np.float16)
-    return bundle
+def predict(engine, name, *files, owner="local"):
+    uploads = [Upload(file if isinstance(file, bytes) else file.read_bytes()) for file in files]
+    return engine.run(Predict(StreamKey(owner, name), PredictRequest(uploads)))
 
 
 def add_labels(stream, answers, labels, features):

@@ -12,13 +12,14 @@ import pytest
 from acclimate.cli.main import main
 from acclimate.cli.output import print_manifest
 from acclimate.models.images.files import images_under
-from tests.helpers import eventually, run
+from tests.helpers import eventually
+from tests.processes import run
 
 
-def test_help_and_the_client_import_neither_torch_nor_onnxruntime():
+def test_help_and_the_client_need_only_the_light_install():
     script = (
         "import sys, acclimate, acclimate.cli.main, acclimate.cli.predict, acclimate.cli.label;"
-        "acclimate.Client; print({'torch', 'onnxruntime'} & set(sys.modules))"
+        "acclimate.Client; print({'torch', 'onnxruntime', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "set()\n"
     assert "serve" in run("--help").stdout

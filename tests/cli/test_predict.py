@@ -6,7 +6,7 @@ import pytest
 
 from acclimate.cli.predict import files_by_ref
 from acclimate.cli.sheets import answer_sheet
-from tests.helpers import run
+from tests.processes import run
 from tests.service.test_access import FILE, KEYS
 
 

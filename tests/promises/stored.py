@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import acclimate
-from acclimate.cli.launch import running_server
+from tests.processes import forked_server
 
 CLASSES = ("across", "down", "checked")
 NEXT = 1000  # the first of the images that follow what was stored
@@ -39,7 +39,7 @@ def at_the_new_site(count, start):
 
 @contextmanager
 def serving_a_copy(release, scratch):
-    with running_server(release / "bundle", Path(shutil.copy(release / "store.db", scratch)), "--device", "cpu") as s:
+    with forked_server(release / "bundle", Path(shutil.copy(release / "store.db", scratch)), "--device", "cpu") as s:
         yield acclimate.Client(s[0])
 
 
@@ -62,7 +62,7 @@ def make(release, scratch):
 
     # A clean stop leaves snapshots, and a kill leaves events to replay on top of them.
     for start in (0, 36):
-        with running_server(release / "bundle", scratch / "live.db", "--device", "cpu") as (url, process):
+        with forked_server(release / "bundle", scratch / "live.db", "--device", "cpu") as (url, process):
             client = acclimate.Client(url)
             for name, settings in STREAMS.items():
                 client.stream(name).configure(**settings)

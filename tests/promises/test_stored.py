@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.encoders.runtime import TorchRuntime
+from acclimate.service.store.schema import FORMAT_VERSION
 from tests.helpers import table
 from tests.promises.stored import NEXT, at_the_new_site, observed, serving_a_copy
 
@@ -48,6 +49,6 @@ def test_a_stream_that_0_1_0_pinned_keeps_its_answers_once_it_is_stored_anew(tmp
     np.testing.assert_array_equal(*map(table, answers))
     assert all(answer.adapted for answer in answers[1])  # the blank frame too, as then
     with closing(sqlite3.connect(store)) as db:
-        assert db.execute("SELECT version FROM store_format").fetchall() == [(2,)]
+        assert db.execute("SELECT version FROM store_format").fetchall() == [(FORMAT_VERSION,)]
         [[state]] = db.execute("SELECT state FROM snapshots JOIN streams ON id = stream_id WHERE name = 'pinned'")
     assert "method.classifier.discriminant.weight" in safetensors.numpy.load(state)

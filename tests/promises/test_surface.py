@@ -11,9 +11,9 @@ from acclimate.cli.main import app
 from acclimate.cli.sheets import WRITTEN
 from acclimate.models.classifier.bundle import Manifest
 from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.service.api.conversation import Frame
 from acclimate.service.api.errors import _STATUSES
 from acclimate.service.api.shapes import Images, Labels, SocketQuery, StreamChange
-from acclimate.service.api.sockets import Frame
 from acclimate.service.metrics.processes import joint_exposition
 from acclimate.training.evaluation.replay import METHODS, Evaluation
 from acclimate.training.evaluation.scenarios import SCENARIOS

@@ -16,7 +16,7 @@ from acclimate.training.evaluation.replay import METHODS, Result, evaluate
 from acclimate.training.evaluation.report import results_table
 from acclimate.training.evaluation.scenarios import SCENARIOS
 from acclimate.training.evaluation.scores import calibration_error
-from tests.helpers import run
+from tests.processes import run
 
 LABELS, ORIGINS = np.arange(2000) % 4, np.arange(2000) // 1000
 

@@ -15,7 +15,7 @@ from acclimate.training.fitting.network import Network
 from acclimate.training.fitting.objectives import Objective, Outputs
 from acclimate.training.fitting.probe import Linear
 from acclimate.training.settings import TrainingSettings
-from tests.helpers import new_encoder
+from tests.training.helpers import new_encoder
 
 
 @pytest.fixture

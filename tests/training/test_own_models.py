@@ -19,7 +19,8 @@ from acclimate.models.images.files import images_under
 from acclimate.models.images.preprocessing import Preprocessing
 from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from tests.helpers import run, table
+from tests.helpers import table
+from tests.processes import run
 
 OWN_ORDER = ["zero", "one", "four", "seven"]
 

@@ -25,7 +25,8 @@ from acclimate.training.fitting.loop import fine_tune
 from acclimate.training.fitting.objectives import WEIGHTS
 from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
-from tests.helpers import new_encoder, run
+from tests.processes import Command, run
+from tests.training.helpers import new_encoder
 
 QUICK = {"backbone": "conv4", "image_size": 8, "batch_size": 12, "device": "cpu"}
 
@@ -81,9 +82,8 @@ def test_the_checkpoint_that_is_best_on_validation_is_kept(data, tmp_path, capsy
 def test_a_killed_run_resumes_to_the_same_bundle(bundle, digits, tmp_path):
     out, checkpoint = tmp_path / "resumed", tmp_path / "resumed.checkpoint"
     settings = {"preset": "drm-map", "objective": "cdann", "steps": 100}
-    command = [sys.executable, "-P", "-m", "acclimate", "train", digits, "--out", out, *options(**settings)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not checkpoint.exists():
+    with Command("train", digits, "--out", out, *options(**settings)) as process:
+        while process.returncode is None and not checkpoint.exists():
             time.sleep(0.005)
         process.kill()
     assert not out.exists()

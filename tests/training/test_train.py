@@ -23,7 +23,8 @@ from acclimate.training.export.int8 import int8_fault
 from acclimate.training.export.quantise import rescaled, round_with_feedback
 from acclimate.training.fitting.calibration import choose_rule
 from acclimate.training.fitting.probe import fit_linear
-from tests.helpers import new_encoder, shared
+from tests.helpers import shared
+from tests.training.helpers import new_encoder
 
 QUICK = {"backbone": "conv4", "image_size": 8, "steps": 5, "batch_size": 8, "device": "cpu"}
 

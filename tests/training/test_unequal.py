@@ -12,7 +12,7 @@ from acclimate.training.data.dataset import Dataset
 from acclimate.training.fitting.balance import Balance
 from acclimate.training.fitting.batches import Batches
 from acclimate.training.settings import TrainingSettings
-from tests.helpers import bundle_of
+from tests.training.helpers import bundle_of
 
 MEANS = np.random.default_rng(0).normal(0, 0.5, (3, 32))
 
