@@ -39,6 +39,8 @@ def needs(purpose: str, requirement: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        if (error.name or "").startswith("acclimate"):  # no install would mend that
+            raise
         raise AcclimateError(
             f"{purpose} needs {error.name}, which is not installed. "
             f"In Acclimate's folder, run: pip install {requirement}"

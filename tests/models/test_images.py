@@ -145,6 +145,7 @@ def _peak_and_charge(file, results):
     charges, data = [], file.read_bytes()
     preprocessing = Preprocessing(height=8, width=8, mean=(0, 0, 0), std=(1, 1, 1))
     preprocessing.pixels(file.with_stem("small"))  # loads the decoder
+    Path("/proc/self/clear_refs").write_text("5")  # the peak was inherited
     before = memory("VmRSS")
     preprocessing.pixels(data, "", lambda size: nullcontext(charges.append(size)))
     results.put((memory("VmHWM") - before, *charges))

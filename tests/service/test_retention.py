@@ -6,12 +6,10 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from contextlib import nullcontext
 
 import pytest
 import sqlalchemy as sa
 
-from acclimate import AcclimateError
 from acclimate.models.schemas.identity import OwnerScope, StreamKey
 from acclimate.service.engine.clock import DoubtingClock
 from acclimate.service.operations.lists import ListPredictions
@@ -85,7 +83,7 @@ def test_a_stream_that_cannot_be_loaded_stops_no_other_s_expiry(bundle_path, shi
             for name in ("broken", "other", "broken", "sound"):
                 await predict(engine, name, *shifted[:5])
             await engine.host.store.flush()
-            await sql(engine, "UPDATE snapshots SET state = x'00', events = 5 WHERE stream_id = 1")
+            await sql(engine, "UPDATE snapshots SET state = x'00', events = 6 WHERE stream_id = 1")
             await sql(engine, "UPDATE predictions SET time = time - 40 * 86400")
             left = await kept(engine)
             await engine.run(Reset(StreamKey("local", "broken"), by_operator=True))
@@ -125,9 +123,13 @@ def test_there_is_a_way_out_of_a_full_disk(serve, small_disk, model, shifted, wa
             client.stream("flood").delete()
             eventually(lambda: client.predict(shifted[0])[0].recorded)
     with serve("--retention-gb", "0.0001" if way_out == "retention" else "1") as client:
+
+        def cleared():
+            listed = client.http.get("/v1/predictions", params={"stream": "flood", "limit": 1000})
+            return listed.is_success and len(listed.json()["predictions"]) < 100
+
+        eventually(cleared)
         eventually(lambda: sum(client.predict(shifted[:8])[0].recorded for _ in range(5)) == 5)
-        with pytest.raises(AcclimateError, match="no stream") if way_out == "delete" else nullcontext():
-            assert len(list(client.predictions(stream="flood"))) < 100
-            client.stream("flood").describe()
+        assert client.http.get("/v1/streams/flood").status_code == (404 if way_out == "delete" else 200)
         answers += client.stream("kept").predict(shifted[40:45])
     assert_same_answers(answers, model.stream().predict(shifted[:45]))
