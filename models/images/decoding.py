@@ -54,6 +54,8 @@ def memory_for(image: Image.Image) -> int:
         per_pixel = 20 if image.has_transparency_data else 16
     elif image.format == "WEBP":
         per_pixel = 12 if _is_still_webp(image) else 24
+    elif image.mode in ("F", "I"):
+        per_pixel = 16
     else:
         plain = image.mode in ("L", "RGB") and not image.has_transparency_data and image.format != "TIFF"
         per_pixel = 8 if plain else 12

@@ -3,6 +3,7 @@ import math
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 import acclimate
@@ -104,3 +105,10 @@ def test_the_model_the_probes_and_the_schema(http, model):
     schema = http.get("/openapi.json")
     assert "multipart/form-data" in schema.json()["paths"]["/v1/predict"]["post"]["requestBody"]["content"]
     assert "$defs" not in schema.text
+
+
+def test_a_server_on_the_cpu_loads_neither_torch_nor_scipy(serve, shifted):
+    with serve(store="none", new_interpreter=True) as client:
+        assert client.stream("camera").predict(shifted[:70])[-1].adapted
+        loaded = " ".join(mapped.path for mapped in psutil.Process(client.process.pid).memory_maps())
+    assert "/onnxruntime/" in loaded and "/torch/" not in loaded and "/scipy/" not in loaded
