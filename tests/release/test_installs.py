@@ -103,7 +103,7 @@ def test_the_lowest_versions_train_serve_and_pass_the_server_s_tests(clone, tmp_
         subprocess.run([*uv, clone, "hypothesis", "psutil", "pytest", "scikit-learn"], check=True)
         bounds = tomllib.loads((clone / "pyproject.toml").read_text())["project"]["dependencies"]
         installed = subprocess.check_output([programs / "pip", "freeze"], text=True).lower().replace("_", "-")
-        for name, _, lowest in (re.match(r"([\w-]+)(\[.*\])?>=(.*)", bound).groups() for bound in bounds):
+        for name, _, lowest in (re.match(r"([\w-]+)(\[.*\])?>=([^;]*)", bound).groups() for bound in bounds):
             assert f"\n{name}=={lowest}" in f"\n{installed}"
         served = "access connections durability labels migrations predict sockets streams"
         tests = ["tests/cli", "tests/promises", "tests/models/test_images.py", "tests/training/test_evaluation.py"]
