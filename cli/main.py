@@ -150,7 +150,8 @@ def evaluate(
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
 ) -> None:
     """Replay labelled images through streams, to see what adapting would do."""
-    from ..models.classifier.bundle import Bundle
+    with needs("evaluate", SERVE):
+        from ..models.classifier.bundle import Bundle
     from ..models.schemas.stream_settings import StreamSettings
     from ..training.data.listing import list_images
     from ..training.data.mnist import COLOUR_AGREEMENT

@@ -55,9 +55,8 @@ def test_the_demo_works_when_installed(origin, wheel, tmp_path):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_light_installs_are_small_work_and_say_what_they_lack(origin, clone, bundle_path, shifted, url, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel"], cwd=clone / "lite", check=True)
-    place = (
-        next(clone.glob("lite/dist/*.whl")).as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}#subdirectory=lite"
-    )
+    wheel = next(clone.glob("lite/dist/*.whl")).as_uri()
+    place = wheel if origin == "wheel" else f"git+file://localhost{ROOT}#subdirectory=lite"
 
     def run(program, *arguments):
         done = subprocess.run([programs / program, *arguments], cwd=tmp_path, capture_output=True, text=True)
@@ -81,7 +80,8 @@ def test_the_light_installs_are_small_work_and_say_what_they_lack(origin, clone,
         assert install("[serve]") < 400e6
         answer = f"acclimate.load('{bundle_path}').stream().predict({[str(file) for file in shifted[:70]]})[-1]"
         assert run("python", "-c", f"import acclimate; print({answer}.adapted)") == "True\n"
-        for words in (["demo"], ["train", ".", "--out", "new"], ["evaluate", bundle_path, "."]):
+        assert "refit" in run("acclimate", *(evaluate := ["evaluate", bundle_path, shifted[0].parents[1]]))
+        for words in (["demo"], ["train", ".", "--out", "new"], [*evaluate, "--method", "tent"]):
             assert run("acclimate", *words).endswith("pip install .\n")
         for option, advice in (("--method=retrain-all", "."), ("--device=cuda", "."), ("--store=postgres:///a", "[")):
             said = run("acclimate", "serve", bundle_path, "--port=0", option)
@@ -100,7 +100,7 @@ def test_the_lowest_versions_train_serve_and_pass_the_server_s_tests(clone, tmp_
     with environment(tmp_path) as programs:
         uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache", "--python", programs / "python"]
         subprocess.run([*uv, "--resolution", "lowest-direct", "-r", "pyproject.toml"], cwd=clone, check=True)
-        subprocess.run([*uv, clone, "hypothesis", "psutil", "pytest", "scikit-learn"], check=True)
+        subprocess.run([*uv, "--editable", clone, "hypothesis", "psutil", "pytest", "scikit-learn"], check=True)
         bounds = tomllib.loads((clone / "pyproject.toml").read_text())["project"]["dependencies"]
         installed = subprocess.check_output([programs / "pip", "freeze"], text=True).lower().replace("_", "-")
         for name, _, lowest in (re.match(r"([\w-]+)(\[.*\])?>=([^;]*)", bound).groups() for bound in bounds):
