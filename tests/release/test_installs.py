@@ -107,7 +107,8 @@ def test_the_lowest_versions_train_serve_and_pass_the_server_s_tests(clone, tmp_
             assert f"\n{name}=={lowest}" in f"\n{installed}"
         served = "access connections durability labels migrations predict sockets streams"
         tests = ["tests/cli", "tests/promises", "tests/models/test_images.py", "tests/training/test_evaluation.py"]
-        tests += ["tests/service/test_precision.py", *(f"tests/service/test_{name}.py" for name in served.split())]
+        tests += ["tests/models/test_retraining.py", "tests/service/test_precision.py"]
+        tests += [f"tests/service/test_{name}.py" for name in served.split()]
         subprocess.run([programs / "pytest", "-q", "--tb=short", *tests], cwd=clone, check=True)
 
 

@@ -59,6 +59,7 @@ def tent(bundle: Bundle, images: Array, device: str) -> Array:
     norms = nn.ModuleList(module for module in encoder.modules() if isinstance(module, kinds))
     if not list(norms.parameters()):
         raise AcclimateError("tent needs normalisation layers, and this encoder has none. Choose another method.")
+    next(encoder.parameters()).requires_grad_()  # torch 2.9 crashes in a batch norm whose input needs no gradient
     optimiser = torch.optim.SGD(norms.train().requires_grad_().parameters(), TENT_RATE, momentum=0.9)
     weight, bias = (torch.tensor(part[-1], device=encoder.device) for part in (bundle.heads.weight, bundle.heads.bias))
     answers = []
