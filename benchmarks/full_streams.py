@@ -38,7 +38,7 @@ def store_streams(
         answer = dict.fromkeys(["label", "adapted_label", "frozen_label"], first_class)
         answer |= {"adapted": True, "confidence": 1, "entropy": 0, "probabilities": {first_class: 1}}
         place = {"id": id, "number": i, "position": i, "time": time.time(), "ref": str(i), "ref_hash": indexed(str(i))}
-        return answer | place | {"features": z[i % len(z)].tobytes(), "size": 400 + z[0].nbytes}
+        return answer | place | {"features": z[i % len(z)].astype("<f2").tobytes(), "size": 400 + 2 * z.shape[1]}
 
     with ExitStack() as stack:
         database = open_database(f"sqlite:///{store}" if isinstance(store, Path) else store, stack)

@@ -75,6 +75,7 @@ def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, lis
     for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again at the end; a drain is no failure
         signal.signal(stop, server.handle_exit)
     gc.freeze()  # or each full collection would walk all that was imported, and stall every request
+    sys.setswitchinterval(0.001)  # the event loop waits this long for a busy learner, many times in one request
     if sys.platform == "linux":
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * connections.UNDELIVERED_SECONDS)
     listener.listen(2048)

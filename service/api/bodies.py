@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import AsyncGenerator
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
@@ -28,6 +29,7 @@ _INFLATED_AT_ONCE = 2**20
 _ITEMS_AT_ONCE = 20
 
 _Refs = RootModel[list[Text | None]]
+_parsing = WeakValueDictionary[str, asyncio.Lock]()  # by caller
 
 
 class _FilesInMemory(MultiPartParser):
@@ -143,6 +145,9 @@ async def _chunks(request: Request, lease: Lease) -> AsyncGenerator[bytes, None]
         if (size := size + len(chunk)) > MAX_BODY:
             raise too_large
         lease.take(BODY_BYTE * len(chunk))
+        # Parsing holds the event loop, so in each of its rounds a caller gets one chunk parsed, however many it sends.
+        async with _parsing.setdefault(lease.caller, asyncio.Lock()):
+            await asyncio.sleep(0)
         yield chunk
 
 
