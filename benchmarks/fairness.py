@@ -35,9 +35,10 @@ def beside(case: Case, scene: Scene, keys: Path) -> list[str]:
         stream, waits, failures, memory = client.stream("bystander"), [], 0, 0
         stream.predict(scene.files[0])
         results, sending = multiprocessing.Pipe()
-        # In a process of its own, so that it does not hold the bystander's interpreter.
+        # A real client has a machine of its own. This one has a process, which gets only the time that is left over.
         greedy = multiprocessing.Process(target=lambda: sending.send(case.run(scene, url)))
         greedy.start()
+        psutil.Process(greedy.pid).nice(19)
         while greedy.is_alive():
             file, start = scene.files[len(waits) % len(scene.files)], time.perf_counter()
             try:

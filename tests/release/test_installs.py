@@ -80,7 +80,8 @@ def test_the_light_installs_are_small_work_and_say_what_they_lack(origin, clone,
         assert install("[serve]") < 400e6
         answer = f"acclimate.load('{bundle_path}').stream().predict({[str(file) for file in shifted[:70]]})[-1]"
         assert run("python", "-c", f"import acclimate; print({answer}.adapted)") == "True\n"
-        assert "refit" in run("acclimate", *(evaluate := ["evaluate", bundle_path, shifted[0].parents[1]]))
+        evaluate = ["evaluate", bundle_path, shifted[0].parents[1]]
+        assert "refit" in run("acclimate", *evaluate)
         for words in (["demo"], ["train", ".", "--out", "new"], [*evaluate, "--method", "tent"]):
             assert run("acclimate", *words).endswith("pip install .\n")
         for option, advice in (("--method=retrain-all", "."), ("--device=cuda", "."), ("--store=postgres:///a", "[")):
