@@ -5,7 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -37,7 +37,10 @@ logger = logging.getLogger("acclimate")
 
 
 class SessionCache:
-    """All of a stream's work runs through `_apply`. The public methods must be called in the stream's turn."""
+    """All of a stream's work runs through `_apply`. The public methods must be called in the stream's turn.
+
+    A turn is taken before its owner's gate, and nothing that holds a gate waits for a turn.
+    """
 
     def __init__(
         self,
@@ -98,7 +101,7 @@ class SessionCache:
         """Only a private encoder cannot be replayed, so those go first. The rest is for a quick start."""
         sessions = [session for session, _ in reversed(self._held.values())]
         for session in sorted(sessions, key=lambda held: not held.stream.settings.private_encoder):
-            await self._put_away(session)
+            await self._put_away(session, self._queues.turn(session.key.queue))
 
     async def _apply(self, session: Session, step: Step[T], durable: bool) -> tuple[T, Future[None] | None]:
         key, before = session.key, session.counts
@@ -148,7 +151,7 @@ class SessionCache:
                 return await self._learners.run(key, Session.afresh, key, bundle, stored, settings, device)
             raise AcclimateError(
                 f"The stream {key.name!r} cannot be loaded. {error if refusal else 'The log has the cause.'} "
-                "A reset, or another method, starts it afresh.",
+                "A reset starts a damaged one afresh, and another method starts any afresh.",
                 "unavailable",
             ) from None
 
@@ -170,13 +173,15 @@ class SessionCache:
             if not (oldest := next(idle, None)):
                 return
             self._drop(oldest.key)
-            saved = self._queues.start(self._put_away(oldest))
+            # Its turn is taken at once. A request that got in first could wait for the gate that this one holds.
+            await (turn := AsyncExitStack()).enter_async_context(self._queues.turn(oldest.key.queue))
+            saved = self._queues.start(self._put_away(oldest, turn))
             if oldest.key.owner == session.key.owner:  # so an owner loads streams no faster than they are saved
                 await saved
 
-    async def _put_away(self, session: Session) -> None:
+    async def _put_away(self, session: Session, turn: AbstractAsyncContextManager[object]) -> None:
         """If the store is failing, the stream's stored events stand in for the snapshot."""
-        async with self._queues.turn(session.key.queue):
+        async with turn:
             with suppress(AcclimateError):
                 _, written = await self._learners.run(session.key, self._step_and_record, session, Session.save, True)
                 assert written

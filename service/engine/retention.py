@@ -17,7 +17,7 @@ from ..store import expiry, removal
 from ..store.sharding import ShardAssignment
 from ..store.store import SERVER, Store
 from .cache import SessionCache
-from .clock import DoubtingClock
+from .clock import DOUBT_SECONDS, DoubtingClock
 from .queues import StreamQueues
 from .session import Session
 
@@ -40,7 +40,8 @@ class Retention:
     ) -> None:
         self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / shard.count
         self._shard, self._store, self._queues, self._sessions, self._bundles = shard, store, queues, sessions, bundles
-        self.clock = DoubtingClock(store.submit(SERVER, expiry.last_event, awaited=True).result())
+        last_event = store.submit(SERVER, partial(expiry.last_event, day=DOUBT_SECONDS), awaited=True)
+        self.clock = DoubtingClock(last_event.result())
         self._unsavable: set[int] = set()  # streams, until they are tried again
 
     async def run(self) -> None:

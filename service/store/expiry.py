@@ -39,8 +39,13 @@ class Removable:
         return query.where(self.streams, savable | ~unsaved).limit(AT_ONCE)
 
 
-def last_event(db: sa.Connection) -> float | None:
-    return db.scalar(sa.select(sa.func.max(progress.c.time)))
+def last_event(db: sa.Connection, day: float) -> float | None:
+    """If the times jumped ahead less than a `day` before it, the last before the jump: a restart ends no doubt."""
+    if (last := db.scalar(sa.select(sa.func.max(progress.c.time)))) is None:
+        return None
+    before = db.scalar(sa.select(sa.func.max(_p.time)).where(_p.time < last - day))
+    after = db.scalar(sa.select(sa.func.min(_p.time)).where(_p.time >= last - day)) or last
+    return float(before if before is not None and after - before > day else last)
 
 
 def too_old(db: sa.Connection, removable: Removable, before: float) -> list[Any]:

@@ -32,7 +32,7 @@ TRANSACTION = 0.05  # of work, after which it is committed
 MAX_LAG = 1.0  # beyond which an answer waits for its commit
 PATIENCE = 10.0  # with one transaction, or with a connection
 REST = 1.0  # after an outage, before the database is tried again
-DISTRUST = 60.0  # after an outage, during which answers wait for their commits
+DISTRUST = 60.0  # after any failure, during which answers wait for their commits
 
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError)  # the errors that are not one job's own fault
 
@@ -62,7 +62,8 @@ class Store:
         self._uncommitted: dict[_Job, None] = {}  # oldest first
         self._changed = threading.Condition()
         self._hurry = self._closing = self._stuck_told = False
-        self._failed_at, self._busy_since = -math.inf, math.inf
+        self._failed_at = self._job_failed_at = -math.inf
+        self._busy_since = math.inf
         self._metrics = metrics
         metrics.watch("store_lag_seconds", "Age of the store's oldest uncommitted job.", lambda: self.lag)
         metrics.queues.labels("store").set_function(lambda: len(self._waiting))
@@ -84,7 +85,8 @@ class Store:
     @property
     def prompt(self) -> bool:
         """Whether a job given now can be counted on to be committed soon."""
-        return self.lag < MAX_LAG and not self.failed_lately and self._writer.is_alive()
+        trusted = time.monotonic() > max(self._failed_at, self._job_failed_at) + DISTRUST
+        return self.lag < MAX_LAG and trusted and self._writer.is_alive()
 
     def check(self) -> None:
         """Refuses at once while the database is down or stuck, so that nothing piles up."""
@@ -147,10 +149,15 @@ class Store:
             with self._database.connect() as db:
                 return query(db, *args, **kwargs)
 
+        reading = self._readers.submit(key, connected)
+        # If it is slow, an empty job lets the writer find out whether the database is stuck.
+        probe = asyncio.get_running_loop().call_later(PATIENCE / 10, self.submit, SERVER, lambda _: None)
         try:
-            return await self._readers.run(key, connected)
+            return await self.committed(reading)
         except sa.exc.DBAPIError as error:
             raise self._logged(error) from None
+        finally:
+            probe.cancel()
 
     def close(self) -> None:
         """Commits what is waiting, unless the database is stuck."""
@@ -216,6 +223,7 @@ class Store:
         except _OUTAGES:
             raise
         except Exception as error:
+            self._job_failed_at = time.monotonic()  # as in a damaged file, the next may fail too
             whole, outcomes = False, [self._logged(error) if isinstance(error, sa.exc.DBAPIError) else error]
         if not whole:
             db.rollback()

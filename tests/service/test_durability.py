@@ -11,6 +11,7 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+import sqlalchemy as sa
 
 from acclimate import AcclimateError
 from acclimate.models.classifier.bundle import Bundle
@@ -115,6 +116,52 @@ def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shif
     assert caplog.text.count("has not answered for 1.5 seconds") == 1
 
 
+def test_a_read_gives_up_on_a_stuck_database(bundle_path, monkeypatch):
+    monkeypatch.setattr("acclimate.service.store.store.PATIENCE", 0.5)
+
+    async def scenario():
+        async with engine_for(bundle_path) as engine:
+            store, released = engine.host.store, threading.Event()
+            sa.event.listen(store._database, "engine_connect", lambda _: released.wait(60))
+            with pytest.raises(AcclimateError, match="store is failing"):
+                await engine.run(ListStreams(OwnerScope(), "", 10))
+            released.set()
+
+    asyncio.run(scenario())
+
+
+def test_after_any_failed_write_no_answer_claims_to_be_recorded_before_it_is(bundle_path, shifted):
+    async def scenario():
+        async with engine_for(bundle_path) as engine:
+            refuse = "CREATE TRIGGER damaged BEFORE INSERT ON predictions BEGIN SELECT RAISE(ABORT, 'damaged'); END"
+            await engine.host.store.write(SERVER, lambda db: db.exec_driver_sql(refuse).close())
+            await predict(engine, "camera", shifted[0])
+            await engine.host.store.flush()
+            return [(await predict(engine, "camera", shifted[0]))[0].recorded for _ in range(3)]
+
+    assert asyncio.run(scenario()) == [False] * 3
+
+
+def test_a_request_for_a_stream_that_is_being_put_away_blocks_nobody(bundle_path, shifted, monkeypatch):
+    monkeypatch.setattr("acclimate.service.engine.cache.AT_ONCE", 1)
+
+    async def scenario():
+        async with engine_for(bundle_path, stream_memory=0.001) as engine:
+            await predict(engine, "first", shifted[0])
+            queues, start, asked = engine.host.queues, engine.host.queues.start, []
+
+            def asking_first(work):
+                if work.__name__ == "_put_away" and not asked:
+                    asked.append(predict(engine, "first", shifted[1]))
+                return start(work)
+
+            monkeypatch.setattr(queues, "start", asking_first)
+            answers = await asyncio.wait_for(predict(engine, "second", shifted[0]), 20) + await asked[0]
+            return [answer.recorded for answer in answers]
+
+    assert asyncio.run(scenario()) == [True, True]
+
+
 def test_one_job_s_fault_does_not_undo_the_others_and_is_no_outage(store, caplog):
     with closing(Store(store, Metrics())) as writer:
         good = [writer.submit(SERVER, partial(register_bundle, fingerprint=name, classes=[])) for name in "ab"]
@@ -122,7 +169,8 @@ def test_one_job_s_fault_does_not_undo_the_others_and_is_no_outage(store, caplog
         bug = writer.submit(SERVER, lambda db: register_bundle(db, "c", []) and 1 / 0)
         last = writer.submit(SERVER, partial(register_bundle, fingerprint="d", classes=[]), awaited=True)
         assert bad.exception(30).code == "unavailable" and isinstance(bug.exception(30), ZeroDivisionError)
-        assert set(good[1].result(30)) == {"a", "b"} and set(last.result(30)) == {"a", "b", "d"} and writer.prompt
+        assert set(good[1].result(30)) == {"a", "b"} and set(last.result(30)) == {"a", "b", "d"}
+        assert not writer.failed_lately
     assert "unique" in caplog.text.lower()
 
 

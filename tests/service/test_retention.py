@@ -70,6 +70,18 @@ def test_a_clock_that_jumps_ahead_and_back_neither_expires_all_nor_stops_expiry(
     assert asyncio.run(scenario())[1:] == [{"before", "misdated"}, {"before", "misdated", "after"}, {"fresh"}]
 
 
+def test_restarts_under_a_wrong_clock_end_no_doubt_until_it_has_lasted_a_day(bundle_path, store, shifted, monkeypatch):
+    real = time.time
+
+    async def run_once(days_ahead):
+        monkeypatch.setattr(time, "time", lambda: real() + days_ahead * DAY)
+        async with engine_for(bundle_path, store) as engine:
+            await predict(engine, "camera", shifted[0])
+            return (await kept(engine)).total()
+
+    assert [asyncio.run(run_once(days)) for days in (0, 365, 365.6, 366.2, 366.3)] == [1, 2, 3, 4, 4]
+
+
 def test_a_jump_is_believed_once_it_has_lasted_a_day(monkeypatch):
     clock, monotonic = DoubtingClock(last_known=time.time() - 40 * DAY), time.monotonic
     assert clock.now() == pytest.approx(time.time() - 40 * DAY, abs=60)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
@@ -50,6 +51,7 @@ def _over_domains(results: Sequence[Result]) -> list[str]:
 
 def check_report_path(path: Path) -> None:
     """Comes before the work, so that none is lost."""
+    import_module("matplotlib")  # the light install lacks it
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise AcclimateError(f"The report is an HTML page, and {path} is not one. Name a file such as report.html.")
     if not path.parent.is_dir():
