@@ -1,6 +1,7 @@
 """Training and predicting in this process, with no server."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,22 @@ from .models.images.inputs import Images, image_name, with_refs
 from .models.schemas.expected_mix import check_expected_mix
 from .models.schemas.identity import LOCAL, UNNAMED, StreamKey
 from .models.schemas.prediction import Detail, Prediction
+from .models.schemas.reports import Label, Labelling, LabelStatus, PastPrediction, ReviewRequest, StreamReport
 from .models.schemas.stream_settings import StreamSettings
+from .models.streams.history import History
+from .models.streams.labelling import choose, give_labels, warnings_of
+from .models.streams.scorecard import Scorecard
 from .models.streams.stream import Stream
 
 
 class LocalStream:
     """Predicts images in order, and learns from them. What it learns lives only as long as it does."""
 
-    def __init__(self, bundle: Bundle, runtime: Runtime, settings: StreamSettings) -> None:
+    def __init__(self, bundle: Bundle, runtime: Runtime, settings: StreamSettings, alone: bool = False) -> None:
+        """Images that are `alone` share no site, and are not remembered."""
         check_expected_mix(settings.expected_mix, bundle.manifest.classes)
-        self._runtime = runtime
+        self._runtime, self._alone = runtime, alone
+        self._history, self._scorecard = History(bundle.manifest), Scorecard()
         self._stream = Stream(bundle, settings, runtime.device)
 
     def predict(
@@ -46,9 +53,41 @@ class LocalStream:
             features.append(rounded(self._runtime(pixels)))
             if self._stream.settings.private_encoder:
                 kept.append(pixels)
-        answers = self._stream.predict(np.concatenate(features), np.concatenate(kept) if kept else None)
+        z = np.concatenate(features)
+        answers = self._stream.predict(z, np.concatenate(kept) if kept else None, alone=self._alone)
         ids = StreamKey(LOCAL, UNNAMED).new_ids(len(named))
-        return answers.worded(manifest, ids, [ref for _, ref in named], detail, recorded=False)
+        predictions = answers.worded(manifest, ids, [ref for _, ref in named], detail, recorded=False)
+        if not self._alone:
+            self._history.add(predictions, answers, z)
+        return predictions
+
+    def review(self, count: int = 30, *, purpose: str | None = None) -> list[PastPrediction]:
+        """Past predictions to label: to `teach`, to `measure`, or by default a blend."""
+        request = ReviewRequest.parse({"count": count, "purpose": purpose})
+        candidates = self._history.at(self._stream.candidates())
+        return [self._history.prediction(id) for id in choose(self._stream, candidates, request)]
+
+    def label(
+        self, labels: Iterable[Mapping[str, Any]], *, sample: str | None = None, withdraw: bool = False
+    ) -> list[LabelStatus]:
+        """Each label has a `true_label`, and the `id` or the `ref` of one of the last 16,384 predictions."""
+        how, parsed = (
+            Labelling.parse({"sample": sample, "withdraw": withdraw}),
+            [Label.parse(dict(one)) for one in labels],
+        )
+        named = [(self._history.named_by(label), label) for label in parsed]
+        found = [(answer, label) for answer, label in named if answer]
+        manifest = self._stream.bundle.manifest
+        statuses, _ = give_labels(self._stream, self._scorecard, found, how, {manifest.fingerprint: manifest.classes})
+        for warning in warnings_of(self._stream):
+            warnings.warn(warning, stacklevel=2)
+        in_turn = iter(statuses)
+        return [next(in_turn) if answer else "unknown_prediction" for answer, _ in named]
+
+    def describe(self) -> StreamReport:
+        """What a server would report of it."""
+        facts = vars(self._stream.settings) | vars(self._stream.stats()) | vars(self._scorecard.measures())
+        return StreamReport(owner=LOCAL, name=UNNAMED, locked=False, **facts)
 
     def reset(self) -> None:
         """Forgets what was learnt."""
@@ -77,7 +116,8 @@ class Model:
         explain: bool = False,
     ) -> list[Prediction]:
         """The frozen model's answers."""
-        frozen = self.stream(method="frozen", selection=selection, gamma=gamma, mix=mix)
+        settings = StreamSettings.parse({"method": "frozen", "selection": selection, "gamma": gamma, "mix": mix})
+        frozen = LocalStream(self._bundle, self._runtime, settings, alone=True)
         return frozen.predict(images, refs=refs, top_k=top_k, explain=explain)
 
     def stream(self, **settings: Any) -> LocalStream:

@@ -93,9 +93,9 @@ def told_mix(method: str, classes: list[str], labels: Array) -> dict[str, float]
 def replayed(case: Case, rows: Array, method: str = "refit") -> Replay:
     z, labels = case.z[rows], case.labels[rows]
     settings = StreamSettings(expected_mix=told_mix(method, case.bundle.manifest.classes, labels))
-    probabilities, estimate = replay(case.bundle, method.partition(",")[0], z, rows[:0], "cpu", settings)
+    answered = replay(case.bundle, method.partition(",")[0], z, rows[:0], "cpu", settings)
     frozen = case.bundle.predict(z).probabilities
-    return Replay(labels, probabilities.argmax(1) == labels, frozen.argmax(1) == labels, estimate)
+    return Replay(labels, answered.probabilities.argmax(1) == labels, frozen.argmax(1) == labels, answered.estimate)
 
 
 def measured(case: Case, domain: str, scenario: str, method: str, count: int = ORDERS) -> Measured:

@@ -12,6 +12,7 @@ from acclimate.models.schemas.identity import LOCAL, StreamKey
 from acclimate.models.schemas.stats import StreamStats
 from acclimate.models.streams.recent import COMMONEST
 from acclimate.models.streams.scorecard import Scorecard
+from acclimate.models.streams.status import Pulse
 from acclimate.service.metrics.streams import MetricsSnapshot, MetricsSnapshots
 
 
@@ -27,7 +28,7 @@ def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str,
         stats = StreamStats(
             **usual | unusual.get(name, {}), **parts, predicted_classes=shares, frozen_predicted_classes=shares
         )
-        snapshots.keep(MetricsSnapshot.of(StreamKey(LOCAL, name), heads, stats, measures))
+        snapshots.keep(MetricsSnapshot.of(StreamKey(LOCAL, name), heads, stats, measures, Pulse()))
     return snapshots
 
 

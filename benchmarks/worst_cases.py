@@ -106,6 +106,10 @@ def labelling(scene: Scene, url: str, streams: int, each: int) -> str:
     return send(url, [("POST", "/v1/labels", {"json": {"labels": labels}})], 1)
 
 
+def largest_reviews(scene: Scene, url: str) -> str:
+    return send(url, [("POST", f"/v1/streams/{s}/review", {"json": {"count": 1000}}) for s in range(16)], 16)
+
+
 def streams_with_a_past(scene: Scene, streams: int, predictions: int) -> None:
     store_streams(scene.store, scene.bundle, scene.features, "refit", [1200] * streams, predictions)
 
@@ -162,6 +166,11 @@ CASES = [
         "Sends 10,000 labels for one stream",
         lambda scene, url: labelling(scene, url, 1, 10_000),
         lambda scene: streams_with_a_past(scene, 1, 10_000),
+    ),
+    Case(
+        "Reviews 1,000 images on each of 16 streams",
+        largest_reviews,
+        lambda scene: streams_with_a_past(scene, 16, 1200),
     ),
     Case(
         "Deletes a stream of 100,000 predictions",

@@ -1,6 +1,7 @@
 """`acclimate demo`: the whole job, on real digits."""
 
 import csv
+import math
 import shlex
 import signal
 import sys
@@ -14,6 +15,7 @@ import numpy as np
 from ..client import Client
 from ..local import train
 from ..models.images.files import images_under
+from ..models.schemas.reports import StreamReport
 from ..training.progress import percent, say, track
 from .digits import SOURCES, TARGET, domain_of, write_rotated_digits
 from .launch import running_server
@@ -21,6 +23,7 @@ from .output import print_table
 from .traffic import send_traffic
 
 TRAINING = {"backbone": "conv4", "image_size": 16, "steps": 600}
+CHOSEN = 30
 
 
 def run_demo(out: Path, live: bool, port: int) -> None:
@@ -41,27 +44,43 @@ def run_demo(out: Path, live: bool, port: int) -> None:
     with (out / "labels.csv").open("w", newline="") as sheet:
         csv.writer(sheet).writerows([("ref", "label"), *truths.items()])
 
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        running_server(bundle, Path(scratch, "demo.db")) as (url, _),
-    ):
-        client = Client(url)
-        stream = client.stream("demo")
-        for ref in track(truths, len(truths), f"Streaming digits turned by {TARGET} degrees, unlabelled"):
-            stream.predict(target / ref, refs=[ref])
-        # The labels come only now, to measure: every answer above was given without them.
-        client.label({"stream": "demo", "ref": ref, "true_label": truth} for ref, truth in truths.items())
-        report = stream.describe()
-
-    print(f"\n{report.labels:,} digits turned by {TARGET} degrees, an angle that training never saw:\n")
-    print_table(
-        ["Model", "Accuracy"],
-        [
-            ["frozen", percent(report.frozen_accuracy)],
-            [f"adapted ({report.method})", percent(report.accuracy)],
-        ],
+    with tempfile.TemporaryDirectory() as scratch, running_server(bundle, Path(scratch, "demo.db")) as (url, _):
+        alone, taught = _compare(Client(url), target, truths)
+    print(
+        f"\nThe last {alone.labels:,} of {len(truths):,} digits turned by {TARGET} degrees, which training never saw:\n"
     )
+    measured = taught.evidence.accuracy  # its `accuracy` counts the chosen images too
+    accuracies = {
+        "frozen": alone.frozen_accuracy,
+        f"adapted ({alone.method})": alone.accuracy,
+        f"adapted, with {CHOSEN} chosen labels": measured.value if measured else None,
+    }
+    print_table(["Model", "Accuracy"], ([name, percent(share)] for name, share in accuracies.items()))
+    print(f"\nThe verdict with no labels to learn from: {alone.evidence.summary}")
+    print(f"The verdict with the {CHOSEN} labels: {taught.evidence.summary}")
     _suggest(bundle, digits, target, out / "labels.csv")
+
+
+def _compare(client: Client, folder: Path, truths: dict[str, str]) -> tuple[StreamReport, StreamReport]:
+    """Two streams see the same images. Halfway, one gets the labels that it asks for."""
+    refs, names = list(truths), ("alone", "taught")
+    first, second = refs[: len(refs) // 2], refs[len(refs) // 2 :]
+
+    def send(part: list[str], title: str) -> None:
+        for start in track(range(0, len(part), 50), math.ceil(len(part) / 50), title):
+            for name in names:
+                client.stream(name).predict(
+                    [folder / ref for ref in part[start : start + 50]], refs=part[start : start + 50]
+                )
+
+    send(first, f"Streaming digits turned by {TARGET} degrees, unlabelled")
+    chosen = client.stream("taught").review(CHOSEN, purpose="teach")
+    client.label({"id": past.id, "true_label": truths[past.ref or ""]} for past in chosen)
+    send(second, f"Streaming more, after {CHOSEN} labels for one stream")
+    # These labels come only now, to measure: every answer above was given without them.
+    labels = ({"stream": name, "ref": ref, "true_label": truths[ref]} for name in names for ref in second)
+    client.label(labels, sample="complete")
+    return client.stream("alone").describe(), client.stream("taught").describe()
 
 
 def _serve_live(bundle: Path, port: int) -> None:
@@ -77,7 +96,8 @@ def _suggest(bundle: Path, digits: Path, target: Path, labels: Path) -> None:
         "Compare the methods offline": ["evaluate", bundle, digits, "--domain", target.name],
         "Serve it": ["serve", bundle],
         "From another terminal, stream images to it": ["predict", target, *server],
-        "Send their labels, and see the accuracy": ["label", labels, *server],
+        "Ask which 30 are worth labelling": ["review", *server, "--csv", bundle.parent / "review.csv"],
+        "Or send all their labels, and see the accuracy": ["label", labels, *server, "--sample", "complete"],
         "Train on your own domain/class/image folder": ["train", "FOLDER", "--freeze-encoder", "--out", "my-bundle"],
     }
     # `make demo` installs into an environment that the shell has not activated.

@@ -1,50 +1,64 @@
 """`acclimate label`."""
 
+import warnings
 from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from ..client import Client
 from ..models.errors import listed, unknown
 from ..models.images.files import portable
 from ..models.schemas.identity import queue_of
-from ..models.schemas.reports import LabelStatus, StreamReport
-from ..training.progress import percent
-from .output import print_table
-from .sheets import UNRECORDED, read_labels
+from ..models.schemas.reports import Labelling, LabelStatus, StreamReport
+from ..training.progress import percent, some
+from .output import print_findings, print_table
+from .sheets import UNRECORDED, place_in, read_labels
 
 
-def send_labels(file: Path, url: str, api_key: str | None, stream: str | None) -> None:
-    with Client(url, api_key=api_key) as client:
-        classes = client.model()["classes"]
-        labels = read_labels(file, stream, classes)
-        statuses = _send(client, labels)
-        print(", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses.values()).items())))
-        taken = [labels[line] for line, status in statuses.items() if status in ("applied", "recorded")]
-        if reports := _streams_of(client, taken):
-            print_table(
-                ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"],
-                map(_measured, reports),
-            )
+def send_labels(file: Path, client: Client, stream: str | None, new_classes: bool, how: Labelling) -> None:
+    classes = client.model()["classes"]
+    labels = read_labels(file, stream, classes)
+    with warnings.catch_warnings(action="ignore"):  # each stream's status is printed, and holds them
+        statuses = _send(partial(_labelled, client, new_classes, how), labels)
+    print(", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses.values()).items())))
+    taken = [labels[line] for line, status in statuses.items() if not status.startswith("unknown")]
+    if new_classes and (new := sorted({label["true_label"] for label in taken} - set(classes))):
+        print(f"Classes that the bundle lacks: {some(new)}")
+    if reports := _streams_of(client, taken):
+        header = ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"]
+        print_table(header, map(_measured, reports))
+        print("The table counts every label, however it was chosen. Only a random sample measures a stream:")
+        for report in reports:
+            print_findings(report)
     faults = [
-        f"line {line}: {_fault(labels[line], status, classes)}"
+        f"{place_in(file)} {line}: {_fault(labels[line], status, classes)}"
         for line, status in statuses.items()
         if status.startswith("unknown")
     ]
     if faults:
         heading = f"{len(faults)} of the {len(labels)} labels in {file} were not taken. Mend them and send it again."
-        raise listed(heading, faults)
+        advice = " If a class is new, add --new-class." * ("unknown_class" in statuses.values() and not new_classes)
+        raise listed(heading + advice, faults)
 
 
-def _send(client: Client, labels: dict[int, dict[str, str]]) -> dict[int, LabelStatus]:
+def _labelled(client: Client, new_classes: bool, how: Labelling, labels: Iterable[dict[str, str]]) -> list[LabelStatus]:
+    flag = {"new_class": True} if new_classes else {}
+    return client.label(({**label, **flag} for label in labels), sample=how.sample, withdraw=how.withdraw)
+
+
+def _send(
+    send: Callable[[Iterable[dict[str, str]]], list[LabelStatus]], labels: dict[int, dict[str, str]]
+) -> dict[int, LabelStatus]:
     """A sheet may spell a path as Windows or macOS does, or leave out the folder that names its stream."""
-    statuses = dict(zip(labels, client.label(labels.values()), strict=True))
+    statuses = dict(zip(labels, send(labels.values()), strict=True))
     for spelling in ("{ref}", "{stream}/{ref}"):
         missed = {
             line: label | {"ref": portable(spelling.format(ref=label["ref"], stream=label.get("stream", ".")))}
             for line, label in labels.items()
             if statuses[line] == "unknown_prediction" and "id" not in label
         }
-        statuses.update(zip(missed, client.label(missed.values()), strict=True))
+        statuses.update(zip(missed, send(missed.values()), strict=True))
     return statuses
 
 
@@ -62,6 +76,11 @@ def _measured(r: StreamReport) -> list[object]:
 
 
 def _fault(label: dict[str, str], status: str, classes: list[str]) -> str:
+    if status == "unknown_class" and label["true_label"] in classes:
+        return (
+            f"An earlier bundle made this prediction, and it had no class {label['true_label']!r}. "
+            "With --new-class, the label counts as that bundle's error."
+        )
     if status == "unknown_class":
         return str(unknown("class", label["true_label"], classes))
     if label.get("id") == UNRECORDED:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from ..models.errors import FULL, SERVE, AcclimateError, needs
 from ..models.schemas.options import Options
+from ..models.schemas.reports import MAX_REVIEW, Labelling, ReviewRequest
 from ..models.version import VERSION
 
 app = typer.Typer(
@@ -30,6 +31,8 @@ Data = Annotated[
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Go on without images that cannot be read.")]
 Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, for a built-in set. Default: download.")]
 ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
+Url = Annotated[str, Option(help="The server that made the predictions.")]
+Purpose = Annotated[str | None, Option(metavar="teach|measure", help="What the labels are for. Default: a blend.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32, int8 (CPU) or fp16 (CUDA).")]
@@ -141,6 +144,15 @@ def evaluate(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A stream's setting, such as guards=false.")
     ] = None,
+    labels: Annotated[
+        int | None,
+        Option(
+            min=0,
+            max=MAX_REVIEW,
+            help="Label this many of each stream's first half, as review would, and measure the second half.",
+        ),
+    ] = None,
+    purpose: Purpose = None,
     seed: Annotated[int, Option(min=0, help="Of the images' order.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -156,7 +168,7 @@ def evaluate(
     from ..training.data.listing import list_images
     from ..training.data.mnist import COLOUR_AGREEMENT
     from ..training.evaluation.replay import evaluate
-    from ..training.evaluation.report import check_report_path, results_table, write_report
+    from ..training.evaluation.report import check_report_path, findings, results_table, write_report
     from .output import print_table
 
     if report:
@@ -164,16 +176,31 @@ def evaluate(
     chosen = StreamSettings.parse(dict(setting.partition("=")[::2] for setting in settings or []))
     if "method" in chosen.model_fields_set:
         raise AcclimateError("Choose methods with --method.")
+    if purpose and labels is None:
+        raise AcclimateError("--purpose says what the labels are for. Add --labels N.")
+    wanted = ReviewRequest.parse({"purpose": purpose}).purpose
     opened = Bundle.read(bundle)
     runtime = opened.runtime(device, precision)
     entries = list_images(data, mnist, opened.manifest.training.get("colour_agreement", COLOUR_AGREEMENT))
     evaluation = evaluate(
-        opened, runtime, entries, domain or [], method or [], scenario or [], seed, skip_unreadable, chosen
+        opened,
+        runtime,
+        entries,
+        domain or [],
+        method or [],
+        scenario or [],
+        seed,
+        skip_unreadable,
+        chosen,
+        labels,
+        wanted,
     )
     if as_json:
         print(evaluation.model_dump_json())
     else:
         print_table(*results_table(evaluation.results))
+        for sentence in findings(evaluation.results):
+            print(f"\n{sentence}")
     if report:
         write_report(report, opened.manifest, evaluation)
 
@@ -213,6 +240,13 @@ def serve(
     ] = None,
     retention_days: Annotated[float | None, Option(help="Of stored predictions. Default: 30.")] = None,
     retention_gb: Annotated[float | None, Option(help="Of stored predictions. Default: 5.")] = None,
+    keep_labelled: Annotated[
+        float | None, Option(metavar="GB", help="Keep this much of labelled predictions past those limits.")
+    ] = None,
+    keep_images: Annotated[
+        float | None,
+        Option(metavar="GB", help="Keep this much of thumbnails, for review. Default: no pixel is stored."),
+    ] = None,
     stream_memory: Annotated[float | None, Option(metavar="MB", help="For streams in memory. Default: 512.")] = None,
     request_memory: Annotated[float | None, Option(metavar="MB", help="For requests in flight. Default: 1024.")] = None,
     max_streams: Annotated[int | None, Option(help="Of one owner. Default: 100000.")] = None,
@@ -256,16 +290,46 @@ def predict(
 
 
 @app.command()
-def label(
-    file: Annotated[Path, Argument(metavar="FILE.csv", help="With the columns label, and id or ref.")],
-    url: Annotated[str, Option(help="The server that made the predictions.")],
-    stream: Annotated[str | None, Option(metavar="NAME", help="The stream that the refs belong to.")] = None,
+def review(
+    url: Url,
+    stream: Annotated[str, Option(metavar="NAME", help="The stream whose predictions are to be labelled.")],
+    count: Annotated[int, Option(help="How many.")] = 30,
+    purpose: Purpose = None,
+    sheet: Annotated[Path | None, Option("--csv", metavar="FILE.csv", help="Write a sheet to fill in.")] = None,
+    label_studio: Annotated[
+        Path | None, Option(metavar="FILE.json", help="Write Label Studio tasks, and their setup in FILE.xml.")
+    ] = None,
     api_key: ApiKey = None,
 ) -> None:
-    """Give earlier predictions their true classes, and show the measured accuracy."""
+    """Ask the server which of a stream's images are worth labelling. It never asks for one twice."""
+    from ..client import Client
+    from .review import review_stream
+
+    with Client(url, api_key=api_key) as client:
+        review_stream(client, stream, count, purpose, sheet, label_studio)
+
+
+@app.command()
+def label(
+    file: Annotated[
+        Path,
+        Argument(metavar="FILE", help="A CSV file with the columns label, and id or ref; or Label Studio's export."),
+    ],
+    url: Url,
+    stream: Annotated[str | None, Option(metavar="NAME", help="The stream that the refs belong to.")] = None,
+    new_class: Annotated[bool, Option("--new-class", help="Keep labels whose class the bundle lacks.")] = False,
+    sample: Annotated[
+        str | None, Option(metavar="random|complete", help="How you chose the images, so that they count as evidence.")
+    ] = None,
+    withdraw: Annotated[bool, Option("--withdraw", help="Take back the labels in this file.")] = False,
+    api_key: ApiKey = None,
+) -> None:
+    """Give earlier predictions their true classes, and show what they prove."""
+    from ..client import Client
     from .label import send_labels
 
-    send_labels(file, url, api_key, stream)
+    with Client(url, api_key=api_key) as client:
+        send_labels(file, client, stream, new_class, Labelling.parse({"sample": sample, "withdraw": withdraw}))
 
 
 def main() -> None:

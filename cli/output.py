@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ..training.progress import SHOWN, percent, some
+from ..models.schemas.reports import StreamReport
+from ..training.progress import SHOWN, evidence_in_words, percent, some
 
 if TYPE_CHECKING:
     from ..models.classifier.bundle import Manifest
@@ -19,6 +20,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_row(*(str(cell) for cell in row))
     # Users' names are text, not markup, and are never cut to fit.
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+
+
+def print_findings(report: StreamReport) -> None:
+    """What a stream's labels prove, and its status."""
+    print(f"\n{report.name}: {evidence_in_words(report.evidence)}")
+    for reason in report.status.reasons:
+        print(f"  {reason.message}")
 
 
 def print_manifest(manifest: "Manifest") -> None:

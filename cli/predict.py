@@ -107,5 +107,6 @@ def _answers(predictor: Any, part: list[tuple[bytes, str]], faults: list[str]) -
 
 def _line(answer: Prediction, width: int, served: bool) -> str:
     notes = f"  (frozen: {answer.frozen_label})" if answer.label != answer.frozen_label else ""
+    notes += f"  (review: {answer.review_reason})" if answer.review else ""
     notes += "  (not recorded: the store is failing)" if served and not answer.recorded else ""
     return f"{answer.ref:<{width}}  {answer.confidence:6.1%}  {answer.label}{notes}"

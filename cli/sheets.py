@@ -11,16 +11,18 @@ from ..models.images.files import portable
 from ..models.schemas.identity import ID_LENGTH
 from ..models.schemas.prediction import Prediction
 from ..training.data.tables import HEADINGS, folded, read_table
+from .label_studio import ID, read_export
 
 UNRECORDED = "unrecorded"  # in place of an id: by its ref alone, a label could reach another image of that name
-WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id"]
+WRITTEN = ["ref", "stream", "predicted", "confidence", "frozen", "true_label", "id", "review_reason", "novelty"]
 _READ = {
     "label": ["true_label", *HEADINGS["label"]],  # a sheet of past predictions has `label` too
-    "id": ["id"],
+    "id": [ID, "id"],
     "ref": ["ref", *HEADINGS["path"]],
     "stream": ["stream"],
     "domain": HEADINGS["domain"],
 }
+_EXPORT_ADVICE = "Submit some tasks in Label Studio, and give the file that it exports."
 _FORMULA_STARTS = tuple("=+-@\t\r")
 
 
@@ -47,32 +49,41 @@ def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction
 
 def _row(stream: str | None, answer: Prediction) -> list[str]:
     cells = [answer.ref or "", stream or "", answer.label, f"{answer.confidence:.3f}", answer.frozen_label, ""]
-    cells.append(answer.id if answer.recorded else UNRECORDED)
+    cells += [answer.id if answer.recorded else UNRECORDED, answer.review_reason or "", f"{answer.novelty:.3f}"]
     return [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells]
 
 
 def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int, dict[str, str]]:
-    """By line number. A row with no label is one that nobody has got to yet, and is passed over."""
+    """By line, or by task for Label Studio's JSON. A row that nobody has labelled yet is passed over."""
     spellings = Counter(folded(name) for name in classes)
     by_spelling = {folded(name): name for name in classes if spellings[folded(name)] == 1}
     labels: dict[int, dict[str, str]] = {}
     first_lines: dict[object, int] = {}
-    for line, row in read_table(file, _READ, required=[["label"], ["id", "ref"]]):
+    unit = place_in(file)
+    for line, row in read_export(file) if unit == "task" else read_table(file, _READ, [["label"], ["id", "ref"]]):
         if not (truth := row.pop("label", None)):
             continue
         if "id" not in row and "ref" not in row:
             raise AcclimateError(f"{file}, line {line}: the label {truth!r} has no id or ref beside it. Add one.")
         if "ref" in row and len(row.get("id", "")) != ID_LENGTH and row.get("id") != UNRECORDED:
             row.pop("id", None)  # a sheet's own row numbers
+        if spellings[folded(truth)] < 2:  # a new class, too, is spelt as it first was
+            truth = by_spelling.setdefault(folded(truth), truth)
         domain = row.pop("domain", None)
         given = {"stream": name} if (name := domain if stream is None else stream) else {}
-        label = labels[line] = given | row | {"true_label": by_spelling.get(folded(truth), truth)}
+        label = labels[line] = given | row | {"true_label": truth}
         first = line if label.get("id") == UNRECORDED else first_lines.setdefault(_image_of(label), line)
         if labels[first]["true_label"] != label["true_label"]:
-            raise AcclimateError(f"{file}, lines {first} and {line}: one image has two different labels. Keep one.")
+            raise AcclimateError(f"{file}, {unit}s {first} and {line}: one image has two different labels. Keep one.")
     if not labels:
-        raise AcclimateError(f"{file} holds no labels. Fill in its label column, which is true_label if it has that.")
+        sheet_advice = "Fill in its label column, which is true_label if it has that."
+        raise AcclimateError(f"{file} holds no labels. {sheet_advice if unit == 'line' else _EXPORT_ADVICE}")
     return labels
+
+
+def place_in(file: Path) -> str:
+    """What its labels are numbered by."""
+    return "task" if file.suffix.lower() == ".json" else "line"
 
 
 def _image_of(label: dict[str, str]) -> object:

@@ -36,7 +36,7 @@ def send_traffic(client: Client) -> None:
             answers = client.stream(site).predict([rotated(pixels[row], angle(n)) for row in rows])
             owed.append({"id": answers[0].id, "true_label": str(labels[rows[0]])})
         if n >= LABEL_DELAY:
-            client.label(owed.popleft() for _ in SITES)
+            client.label((owed.popleft() for _ in SITES), sample="random")
         time.sleep(PAUSE_SECONDS)
 
 

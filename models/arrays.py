@@ -45,6 +45,11 @@ def rowwise(rows: Array, matrix: Array) -> Array:
     return (rows[:, None, :] @ matrix)[:, 0]
 
 
+def squared_distances(rows: Array, others: Array) -> Array:
+    """[N, M], between each of the rows [N, P] and each of the others [M, P]."""
+    return np.square(rows).sum(1)[:, None] + np.square(others).sum(1) - 2 * rows @ others.T
+
+
 def keep_last(count: int, old: Array, new: Array) -> Array:
     """Slides a window: the last `count` rows of `old` followed by `new`."""
     return np.concatenate([old, new.astype(old.dtype)])[-count:].copy()

@@ -11,6 +11,7 @@ from ..models.schemas.stream_settings import DEFAULT_METHOD, MethodName
 from .store.database import IN_MEMORY
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Gigabytes = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class ServerSettings(Options):
@@ -29,6 +30,8 @@ class ServerSettings(Options):
     store: str = "sqlite:///acclimate.db"
     retention_days: Positive = 30
     retention_gb: Positive | None = None
+    keep_labelled: Gigabytes = 0
+    keep_images: Gigabytes = 0
 
     stream_memory: Positive = 512
     request_memory: Positive = 1024

@@ -4,12 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from acclimate.models.arrays import serialise
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.schemas.identity import StreamKey
 from acclimate.models.streams.labels import Outcomes
+from acclimate.models.streams.review.pool import PastImages
+from acclimate.models.streams.stream import Stream
 from acclimate.service.engine.engine import Engine
 from acclimate.service.engine.host import Host
 from acclimate.service.engine.uploads import PredictRequest, Upload
@@ -57,10 +61,32 @@ def predict(engine, name, *files, owner="local"):
     return engine.run(Predict(StreamKey(owner, name), PredictRequest(uploads)))
 
 
-def add_labels(stream, answers, labels, features):
-    return stream.add_labels(
-        Outcomes(answers.positions, labels, answers.adapted_labels, answers.frozen_labels), features
-    )
+def add_labels(stream, answers, labels, features, declared=False):
+    outcomes = Outcomes(answers.positions, labels, answers.adapted_labels, answers.frozen_labels)
+    return stream.add_labels(outcomes, features, declared)
+
+
+def ask(stream, answers, features, count, purpose=None, seed=0):
+    """The positions that review chooses, of a stream that has given just these answers."""
+    past = PastImages(answers.positions, answers.adapted_labels, answers.frozen_labels, features[: len(answers)])
+    return stream.review(past.take(stream.candidates()), count, purpose, np.random.default_rng(seed))
+
+
+def review(stream, answers, labels, features, count, purpose=None, seed=0):
+    """Labels them too."""
+    asked = ask(stream, answers, features, count, purpose, seed)
+    add_labels(stream, answers.take(asked), labels[asked], features[asked])
+    return asked
+
+
+def restored(stream):
+    twin = Stream(stream.bundle, stream.settings)
+    twin.restore(safetensors.numpy.load(serialise(stream.state())))
+    return twin
+
+
+def codes(report):
+    return {reason.code for reason in report.status.reasons}
 
 
 def table(predictions):

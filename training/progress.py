@@ -7,6 +7,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from ..models.schemas.evidence import Evidence
+
 T = TypeVar("T")
 
 SHOWN = 20  # of a long list of classes or domains
@@ -37,3 +39,10 @@ def track(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
     )
     with Progress(*columns, console=_console, redirect_stdout=False) as progress:
         yield from progress.track(items, total, description=doing)
+
+
+def evidence_in_words(evidence: Evidence) -> str:
+    if not (accuracy := evidence.accuracy):
+        return evidence.summary
+    measured = f"The accuracy lies between {accuracy.low:.0%} and {accuracy.high:.0%}, by {evidence.labels:,} labels."
+    return f"{measured} {evidence.summary}"

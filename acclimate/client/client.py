@@ -3,6 +3,7 @@
 import json
 import math
 import uuid
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import quote
@@ -43,15 +44,31 @@ class Client:
         """An operator can name another `owner`."""
         return RemoteStream(self._transport, name, owner)
 
-    def label(self, labels: Iterable[Mapping[str, str]], *, owner: str | None = None) -> list[LabelStatus]:
-        """Each label has a `true_label`, and an `id` or else a `stream` and a `ref`."""
-        listed = [dict(label) for label in labels]
+    def label(
+        self,
+        labels: Iterable[Mapping[str, Any]],
+        *,
+        owner: str | None = None,
+        sample: str | None = None,
+        withdraw: bool = False,
+    ) -> list[LabelStatus]:
+        """Each label has a `true_label`, and an `id` or else a `stream` and a `ref`.
+
+        A warning of the server's is issued as one of Python's.
+        """
+        listed, how = [dict(label) for label in labels], _given({"sample": sample, "withdraw": withdraw or None})
         parts = (listed[start : start + _REQUEST_LABELS] for start in range(0, len(listed), _REQUEST_LABELS))
-        replies = (
-            self._transport.call("POST", "/v1/labels", params=_given({"owner": owner}), json={"labels": part})
+        replies = [
+            self._transport.call("POST", "/v1/labels", params=_given({"owner": owner}), json={"labels": part} | how)
             for part in parts
-        )
+        ]
+        for warning in dict.fromkeys(warning for reply in replies for warning in reply.get("warnings", ())):
+            warnings.warn(warning, stacklevel=2)
         return [result["status"] for reply in replies for result in reply["results"]]
+
+    def image(self, id: str) -> bytes:
+        """A prediction's thumbnail as a JPEG file, from a server with `--keep-images`."""
+        return self._transport.call("GET", f"/v1/predictions/{quote(id, safe='')}/image")
 
     def predictions(
         self, *, id: str | None = None, stream: str | None = None, ref: str | None = None
@@ -88,6 +105,12 @@ class RemoteStream:
         images = as_many(images)
         named = ((image, default_ref(image)) for image in images) if refs is None else zip(images, refs, strict=True)
         return Pipeline(self._transport, f"{self._path}/ws", _given(query) | self._whose).answers(named)
+
+    def review(self, count: int = 30, *, purpose: str | None = None) -> list[PastPrediction]:
+        """Past predictions to label: to `teach`, to `measure`, or by default a blend."""
+        wanted = {"count": count, "purpose": purpose}
+        reply = self._transport.call("POST", f"{self._path}/review", params=self._whose, json=wanted)
+        return [PastPrediction(**past) for past in reply["predictions"]]
 
     def configure(self, **settings: Any) -> StreamReport:
         settings = {name: "inf" if value == math.inf else value for name, value in settings.items()}

@@ -50,6 +50,8 @@ class Transport:
                 raise self.silence(error) from None
             if response.status_code == httpx.codes.NO_CONTENT:
                 return None
+            if response.is_success and response.headers.get("content-type") == "image/jpeg":
+                return response.content
             if response.is_success and "json" in response.headers.get("content-type", ""):
                 return response.json()
             raise self.refusal(response.status_code, response.headers, response.content)

@@ -18,8 +18,8 @@ def accuracy(snapshot: Snapshot, images: Images, count: int | None = None, **set
 
     def replayed() -> float:
         z = snapshot.features(images)[:count]
-        probabilities, _ = replay(snapshot.bundle, chosen.method, z, data.images, choose_device("auto"), chosen)
-        return figures(probabilities, data.labels).accuracy
+        answered = replay(snapshot.bundle, chosen.method, z, data.images, choose_device("auto"), chosen)
+        return figures(answered.probabilities, data.labels).accuracy
 
     if chosen.private_encoder:  # the others take a moment
         return kept(snapshot.file(f"{images.name}-{digest(count, chosen)}"), replayed)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from ..arrays import Array, rowwise
+from ..arrays import Array, rowwise, squared_distances
 from ..encoders.runtime import BATCH, rounded
 from ..images.preprocessing import Preprocessing
 from .sources import Sources, evened
@@ -16,6 +16,7 @@ BLANK_RATIO = 0.5
 BLANK_COSINE = 0.82  # with a made-up frame, so that a picture is not blank only for being far from every class
 # As a share of that between two images of a class. One picture under fresh sensor noise stays within it.
 SAME_FRAME = 0.2
+COPY = 0.25  # of that, for images that are not consecutive: among a thousand, some lie near by chance
 
 _LEVELS, _NOISES = (0, 16, 128, 255), (1, 4, 16, 64)
 _GRAINS = ((1, 3), (1, 1), (3, 3))  # the noise's size in pixels, and its channels
@@ -29,6 +30,8 @@ class Blanks:
         self._directions = evened(frames)
         self._points = np.vstack([sources.project(frames), sources.means]).T.copy()
         self._lengths = np.square(self._points).sum(0)
+        nearest = squared_distances(self._points.T[: len(frames)], sources.means).min(1)
+        self.remoteness = float(np.median(nearest)) / sources.means.shape[1]  # from any class, in each component
 
     def __call__(self, z: Array, x: Array) -> Array:
         """Which of the images are blank, from their features [N, D] and projections [N, P]."""
@@ -62,6 +65,10 @@ def _featureless(height: int, width: int) -> Iterator[Array]:
 def same_frame_distance(components: int) -> float:
     """In the sources' space, two images of a class lie a squared distance of 2 apart in each component."""
     return SAME_FRAME * 2 * components
+
+
+def copy_distance(components: int) -> float:
+    return COPY * same_frame_distance(components)
 
 
 def changed(x: Array, blank: Array, last: Array) -> tuple[Array, Array]:

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, rowwise, unit
+from ..arrays import Array, rowwise, squared_distances, unit
 
 SHRINKAGE = 0.3  # of a covariance toward the identity
 SHIFT_PRIOR = 16  # images' worth of belief that nothing has shifted
+# Two batches are from different scenes if their shifts differ by this much, and by this share of their sizes.
+SCENE_DISTANCE, SCENE_SHARE = 10.0, 0.6
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,22 @@ class Sources:
         weight = counts.sum() + SHIFT_PRIOR
         expected = np.vstack([counts @ self.means, counts @ self.domain_means])
         return max(0.0, float(self.size((total - expected) / weight).min() - self.noise * independent / weight**2))
+
+    def residuals(self, x: Array, frozen: Array) -> Array:
+        """[N, P]: where images lie from the place at which the sources have their answers [N, C]."""
+        return x - rowwise(frozen, self.means)
+
+    def alike_the_last(self, shifts: Array, counts: Array) -> Array:
+        """Which batches are from the same scene as the last, by their mean residuals [B, P] and their sizes [B]."""
+        chance = self.noise / counts
+        sizes = self.size(shifts) - chance
+        apart = self.size(shifts - shifts[-1]) - chance - chance[-1]
+        return apart <= np.maximum(SCENE_DISTANCE, SCENE_SHARE * (sizes + sizes[-1]))
+
+    @cached_property
+    def class_gap(self) -> float:
+        """The usual squared distance, in each component, from a class to the nearest other."""
+        return float(np.median(np.sort(squared_distances(self.means, self.means))[:, 1])) / self.means.shape[1]
 
     @cached_property
     def domain_offsets(self) -> Array:

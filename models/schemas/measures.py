@@ -15,6 +15,8 @@ class Measures(BaseModel):
     """The method's answers and the frozen model's, on the same labelled images."""
 
     labels: int = 0
+    refused_labels: int = 0
+    """Predictions whose latest label named a class that the bundle lacks, without `new_class`."""
     accuracy: float | None = None
     frozen_accuracy: float | None = None
     balanced_accuracy: float | None = None

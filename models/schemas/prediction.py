@@ -1,9 +1,13 @@
 """An answer, as callers get it from the server and from Python alike."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from .options import Options
 from .rule import RuleChange
+
+ReviewReason = Literal["blank", "novel", "uncertain", "uncalibrated"]
 
 
 class HeadOpinion(BaseModel):
@@ -25,6 +29,11 @@ class Prediction(BaseModel):
     adapted: bool
     recorded: bool
     """Whether a server's store has it, so that it can be labelled."""
+    novelty: float = 0.0
+    """From 0 to 1: how unlike anything known the image is."""
+    review: bool = False
+    """Whether a person should look."""
+    review_reason: ReviewReason | None = None
     heads: list[HeadOpinion] | None = Field(default=None, exclude_if=lambda heads: heads is None)
 
 

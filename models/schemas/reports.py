@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from .evidence import Purpose, Sample
 from .measures import Measures
 from .options import Options
 from .prediction import Prediction
@@ -13,10 +14,12 @@ from .stream_settings import StreamSettings
 
 MAX_TEXT = 1024
 MAX_LABELS = 10_000
+MAX_REVIEW = 1000
+MAX_CLASS_NAME = 100  # of a new class
 MAX_FRAME = 48 * 2**20
 
 Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
-LabelStatus = Literal["applied", "recorded", "unknown_prediction", "unknown_class"]
+LabelStatus = Literal["applied", "recorded", "unknown_prediction", "unknown_class", "withdrawn", "other_label"]
 
 
 class Label(Options):
@@ -26,12 +29,31 @@ class Label(Options):
     stream: Text | None = None
     ref: Text | None = None
     true_label: Text
+    new_class: bool = False
+    """Keep it even if the bundle lacks its class."""
 
     @model_validator(mode="after")
     def _names_a_prediction(self) -> Self:
         if self.id is None and self.ref is None:
             raise ValueError("name the prediction by its id, or by its stream and ref")
+        if self.new_class and not 0 < len(self.true_label.strip()) <= len(self.true_label) <= MAX_CLASS_NAME:
+            raise ValueError(f"give a new class a name of 1 to {MAX_CLASS_NAME} characters")
         return self
+
+
+class Labelling(Options):
+    """What holds for all the labels that are sent together."""
+
+    sample: Sample | None = None
+    """Declares them a `random` sample of the stream's images, or `complete`, so that they count as evidence."""
+    withdraw: bool = False
+    """Takes these labels back."""
+
+
+class ReviewRequest(Options):
+    count: int = Field(default=30, ge=1, le=MAX_REVIEW)
+    purpose: Purpose | None = None
+    """By default, a blend of both."""
 
 
 class PastPrediction(Prediction):

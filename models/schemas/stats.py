@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel
 
+from .evidence import Evidence
+from .status import Status
+
 
 class StreamStats(BaseModel):
     images: int = 0
@@ -27,3 +30,9 @@ class StreamStats(BaseModel):
     current_balanced_accuracy: float | None = None
     """On the labels that the fallback weighs: the latest, since the last reset or change of method or bundle."""
     current_frozen_balanced_accuracy: float | None = None
+    review_rate: float | None = None
+    """The share of recent answers that were sent to a person, for any reason."""
+    blank_rate: float | None = None
+    novel_rate: float | None = None
+    evidence: Evidence = Evidence()
+    status: Status = Status()

@@ -22,6 +22,8 @@ class StreamSettings(RuleChange):
     """`refit`: where classes come in runs, let the last answer break a near-tie."""
     expected_mix: ExpectedMix = None
     """`refit`: the shares of the classes at this site, by name, or `even` or `sources`. By default, unknown."""
+    max_error: float | None = Field(default=None, gt=0, lt=1)
+    """The error rate allowed among the answers that are not sent to a person. By default, any."""
     batch: int = Field(default=32, ge=1, le=256)
     """Retraining: images between updates."""
     steps: int = Field(default=1, ge=1, le=10)

@@ -9,6 +9,9 @@ from ..arrays import Array
 from ..classifier.bundle import Manifest
 from ..rows import Rows
 from ..schemas.prediction import Detail, HeadOpinion, Prediction
+from .triage.triage import REASONS
+
+KEPT_PROBABILITIES = 20  # of a past prediction
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Answers(Rows):
     adapted_labels: Array  # [N]: the method's answer, told or not
     frozen_labels: Array  # [N]
     vouched: Array  # [N]: a guess, with no label, at whether the method's answer is right
+    novelty: Array  # [N]
+    reasons: Array  # [N]: for review, as places in `REASONS`
     head_labels: Array  # [N, H]
     head_entropies: Array  # [N, H]
     scores: Array  # [N, H]
@@ -29,7 +34,7 @@ class Answers(Rows):
         self, manifest: Manifest, ids: Sequence[str], refs: Sequence[str | None], detail: Detail, recorded: bool
     ) -> list[Prediction]:
         classes = manifest.classes
-        entropies = self.entropies.tolist()
+        entropies, novelty, reasons = self.entropies.tolist(), self.novelty.tolist(), self.reasons.tolist()
         return [
             Prediction(
                 id=ids[i],
@@ -41,6 +46,9 @@ class Answers(Rows):
                 frozen_label=classes[self.frozen_labels[i]],
                 adapted=bool(self.adapted[i]),
                 recorded=recorded,
+                novelty=novelty[i],
+                review=bool(reasons[i]),
+                review_reason=REASONS[reasons[i]],
                 heads=self._opinions(i, manifest) if detail.explain else None,
             )
             for i, chances in enumerate(self.likeliest(classes, detail.top_k))

@@ -5,16 +5,21 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, log
 from ..schemas.expected_mix import ExpectedMix
+from .review.measure import Draws
 
 LEAST_SHARE = 1e-3  # of an even one: a class that the user does not expect is unlikely, and not impossible
+MIX_PRIOR = 8  # labels' worth of belief in the mix that was known before them
+ROUGH = 1.5  # an expected share may be off by this factor in its odds, and still be roughly right
+FALSE_ALARM = 0.01
 
 
 @dataclass(frozen=True)
 class ClassMix:
     shares: Array  # [C]
     certainty: float  # from 0, where the shares are only a guess, to 1
+    contradicted: int | None = None  # a class whose expected share the labels rule out
 
     @classmethod
     def of(cls, expected: ExpectedMix, classes: list[str], source_mix: Array) -> Self:
@@ -31,3 +36,21 @@ class ClassMix:
         shares[unnamed] = max(0, 1 - np.nansum(shares)) * source_mix[unnamed] / source_mix[unnamed].sum()
         shares = np.maximum(shares / shares.sum(), LEAST_SHARE / len(classes))
         return cls((shares / shares.sum()).astype(np.float32), 1.0)
+
+    def given(self, draws: Draws) -> Self:
+        """With what labels show that were drawn with known chances."""
+        if not len(draws := draws.take(draws.labels < len(self.shares))):
+            return self
+        by_image = np.bincount(np.unique(draws.positions, return_inverse=True)[1], draws.weights)
+        n = by_image.sum() ** 2 / np.square(by_image).sum()  # as many random labels would be as good
+        seen = np.bincount(draws.labels, draws.weights, len(self.shares)) / draws.weights.sum()
+        contradicted = self._ruled_out_by(seen, n) if self.certainty else None
+        shares = ((n * seen + MIX_PRIOR * self.shares) / (n + MIX_PRIOR)).astype(np.float32)
+        certainty = max(self.certainty * (contradicted is None), n / (n + MIX_PRIOR + len(shares)))
+        return type(self)(shares, float(certainty), contradicted)
+
+    def _ruled_out_by(self, seen: Array, n: float) -> int | None:
+        """Chernoff's bound for each class, against the nearest share that is roughly as expected."""
+        near = seen.clip(*(f * self.shares / (1 + (f - 1) * self.shares) for f in (1 / ROUGH, ROUGH)))
+        surprise = n * (seen * (log(seen) - log(near)) + (1 - seen) * (log(1 - seen) - log(1 - near)))
+        return int(surprise.argmax()) if surprise.max() > np.log(len(seen) / FALSE_ALARM) else None

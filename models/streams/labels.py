@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..rows import Rows, newest_of_each_class
 
+NO_LABEL = -1  # a class that the bundle lacks has the number after its last
 MAX_LABELLED = 256
 MAX_OUTCOMES = 2048
 RECENT = 200  # labels
@@ -22,14 +23,32 @@ class Labelled(Rows):
     positions: Array  # [N]
     labels: Array  # [N]
 
+    def latest(self) -> Self:
+        """Each image's newest row."""
+        _, from_end = np.unique(self.positions[::-1], return_index=True)
+        return self.take(np.sort(len(self) - 1 - from_end))
+
+    def without(self, positions: Array) -> Self:
+        return self.take(~np.isin(self.positions, positions))
+
+    def rows_of(self, positions: Array) -> Array:
+        """For a position that it lacks, any row."""
+        order = self.positions.argsort()
+        return order[np.searchsorted(self.positions, positions, sorter=order).clip(max=len(self) - 1)]
+
+    def of(self, positions: Array, otherwise: Array) -> Array:
+        """The labels [N] of the images at these positions."""
+        if not len(self):
+            return otherwise
+        rows = self.rows_of(positions)
+        return np.where(self.positions[rows] == positions, self.labels[rows], otherwise)
+
     def updated(self, new: Self, limit: int, spared: int = 0) -> Self:
         """An image's newest label replaces its earlier one. A flood of one class pushes out only its own.
 
         The `spared` newest rows stay whatever their class.
         """
-        both = self.join(self, new)
-        _, from_end = np.unique(both.positions[::-1], return_index=True)
-        latest = both.take(np.sort(len(both) - 1 - from_end))
+        latest = self.join(self, new).latest()
         newest = np.arange(max(0, len(latest) - spared), len(latest))
         return latest.take(np.union1d(newest_of_each_class(latest.labels, limit - spared), newest))
 
@@ -45,6 +64,10 @@ class Outcomes(Labelled):
 
     adapted: Array  # [N]
     frozen: Array  # [N]
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(*np.zeros((4, 0), np.int64))
 
     @cached_property
     def accuracies(self) -> dict[str, float]:

@@ -9,6 +9,7 @@ from ..classifier.bundle import Bundle
 from ..schemas.stats import StreamStats
 from .answers import Answers
 from .estimate import Estimate
+from .triage.triage import REASONS
 
 COMMONEST = 8  # classes
 KEEP = 1 - 1 / 256  # an image's share of the means fades over about 256 images
@@ -56,6 +57,9 @@ class Recent:
             "head_weights": answers.weights,
             "vouched": answers.vouched,
             "disagreement": answers.adapted_labels != answers.frozen_labels,
+            "review_rate": answers.reasons > 0,
+            "blank_rate": answers.reasons == REASONS.index("blank"),
+            "novel_rate": answers.reasons == REASONS.index("novel"),
             "projected": np.concatenate([noted.projected for noted in self._noted]),
             "frozen": frozen,
             "count": np.ones(count),

@@ -30,12 +30,14 @@ class Scorecard(BaseModel):
     """Kept by class name, so that it outlasts resets and bundles."""
 
     classes: dict[str, Counts] = {}
+    refused: int = 0
 
-    def count(self, truth: str, adapted: str, frozen: str, replacing: str | None) -> None:
+    def count(self, truth: str | None, adapted: str, frozen: str, replacing: str | None) -> None:
         """Counts an image's label, in place of the one that it had."""
         if replacing is not None:
             self._add(-1, replacing, adapted, frozen)
-        self._add(1, truth, adapted, frozen)
+        if truth is not None:
+            self._add(1, truth, adapted, frozen)
 
     def _add(self, sign: int, truth: str, adapted: str, frozen: str) -> None:
         self.classes.setdefault(adapted, Counts()).answered += sign
@@ -44,13 +46,16 @@ class Scorecard(BaseModel):
         counts.labelled += sign
         counts.found += sign * (adapted == truth)
         counts.frozen_found += sign * (frozen == truth)
+        if not (counts.labelled or counts.answered or counts.frozen_answered):  # as when a new class is withdrawn
+            del self.classes[truth]
 
     def measures(self) -> Measures:
         if not (seen := [counts for counts in self.classes.values() if counts.labelled]):
-            return Measures()
+            return Measures(refused_labels=self.refused)
         labels = sum(counts.labelled for counts in seen)
         return Measures(
             labels=labels,
+            refused_labels=self.refused,
             accuracy=sum(counts.found for counts in seen) / labels,
             frozen_accuracy=sum(counts.frozen_found for counts in seen) / labels,
             balanced_accuracy=fmean(counts.found / counts.labelled for counts in seen),

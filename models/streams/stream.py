@@ -1,24 +1,33 @@
 """One client's images in order, and all the logic of learning from them."""
 
 import numpy as np
+from numpy.random import Generator
 
-from ..arrays import Array, Tensors, entropy, keep_last, nest, unnest
+from ..arrays import Array, Tensors, entropy, nest, unnest
 from ..classifier.bundle import Bundle
 from ..classifier.heads import HeadOutput
 from ..classifier.screening import changed
-from ..schemas.rule import Rule, RuleChange
+from ..schemas.evidence import Interval, Purpose
+from ..schemas.rule import RuleChange
 from ..schemas.stats import StreamStats
 from ..schemas.stream_settings import StreamSettings
 from .answers import Answers
-from .labels import BEYOND_CHANCE, MAX_LABELLED, MAX_OUTCOMES, RECENT, LabelledExamples, Outcomes
+from .class_mix import ClassMix
+from .contradiction import contradicting
+from .labels import BEYOND_CHANCE, MAX_LABELLED, MAX_OUTCOMES, NO_LABEL, RECENT, LabelledExamples, Outcomes
 from .methods import new_method
 from .methods.contract import Answered, Method, Question
 from .recent import Noted, Recent
+from .review.pool import PastImages
+from .review.review import Review
+from .scope import frozen_in_scope
+from .status import ENOUGH_LABELS, Facts, status_of
+from .triage.novelty import NOVEL
+from .triage.threshold import NEVER, even_sample, least_confidence
+from .triage.triage import REASONS, Triage, reasons_for
 
-STATE_FORMAT = 2
-SCOPE = 512  # images, with `scope = stream`
+STATE_FORMAT = 3
 REFIT_CHANGES_RIGHT = 0.5  # of the answers that it changes: the estimate counts each as a toss-up
-_AT_ONCE = 32  # images, when no update is coming
 
 
 class Stream:
@@ -45,13 +54,32 @@ class Stream:
         self._updates = 0
         self._fallen_back = False
         self._labelled = self._deferred = unlabelled
-        self._outcomes = Outcomes(none, none, none, none)
+        self._outcomes = Outcomes.none()
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
         self._waited = 0  # images since the last update, of which only the fresh ones are pending
         self._last_frame = np.zeros(0, np.float32)
         self._screens = True  # false only while it stays as release 0.1.0 pinned it
         self._recent = Recent()
+        self._start_review()
+
+    def _start_review(self) -> None:
+        self._review = Review(self.bundle.sources, self._fresh_from, self._labelled)
+        self._triage = Triage(self.bundle, self._review, self._fresh_from)
+        self._triage.reconsider(pinned=self.settings.mode == "pinned")
+        self._take_in_labels()
+
+    def _reconsider(self) -> None:
+        """After a change of settings, labels or site."""
+        self._triage.reconsider(pinned=self.settings.mode == "pinned")
+        self._take_in_labels()
+        if self._method:
+            self._method.update(self.settings, self._labelled, self._mix)
+
+    def _take_in_labels(self) -> None:
+        expected = ClassMix.of(self.settings.expected_mix, self.bundle.manifest.classes, self.bundle.sources.mix)
+        self._mix = expected.given(self._review.draws_since(self._triage.site.start))
+        self._from_labels: tuple[int, Interval | None] | None = None
 
     def configure(self, settings: StreamSettings) -> None:
         if settings.method != self.settings.method:
@@ -60,14 +88,15 @@ class Stream:
         self._screens |= settings.mode != "pinned"
         if (settings.selection, settings.scope) != (earlier.selection, earlier.scope):
             self._scores = self._scores[:0]
-        if self._method:
-            if settings.mode != "pinned":
-                self._labelled = self._labelled.updated(self._deferred, MAX_LABELLED)
-                self._deferred = self._deferred.take(slice(0))
-            self._method.update(settings, self._labelled)
+        if self._learner:
+            self._teach(self._deferred)
+            self._deferred = self._deferred.take(slice(0))
+        self._reconsider()
 
-    def predict(self, features: Array, pixels: Array | None = None, rule: RuleChange | None = None) -> Answers:
-        """Answers each of the rounded features [N, D] before learning from it.
+    def predict(
+        self, features: Array, pixels: Array | None = None, rule: RuleChange | None = None, alone: bool = False
+    ) -> Answers:
+        """Answers each of the rounded features [N, D] before learning from it. Images that are `alone` share no site.
 
         Updates fire on the count of images, so it does not matter how they are cut into calls.
         """
@@ -77,33 +106,72 @@ class Stream:
             rows = slice(start, start := start + self._until_update())
             z = features[rows].astype(np.float32)
             x, own_pixels = self.bundle.sources.project(z), None if pixels is None else pixels[rows]
-            blank = self._blank(z, x)
-            fresh = self._fresh(x, blank)
-            question = Question(z, x, own_pixels, chosen, self._frozen(z, chosen), fresh)
-            output = self._method.predict(question) if self._method else question.frozen
-            parts.append(answers := self._answer(question, output.except_for(blank, question.frozen), blank))
-            self._recent.add(Noted(answers, question.projected, question.frozen.probabilities))
+            frozen, self._scores = frozen_in_scope(self.bundle, self.settings, chosen, z, self._scores)
+            blank, (novelty, distances) = self.bundle.blanks(z, x), self._triage.novelty(x, alone)
+            question = Question(z, x, own_pixels, chosen, frozen, self._fresh(x, blank | (novelty >= NOVEL)))
+            output = self._method.predict(question) if self._method else frozen
+            parts.append(answers := self._answer(frozen, output, blank, novelty))
+            self._recent.add(Noted(answers, x, frozen.probabilities))
             self._learn(question, output)
+            if not alone and self._triage.moved(x, frozen.probabilities, distances, blank, self._images):
+                self._reconsider()
         return parts[0] if len(parts) == 1 else Answers.join(*parts)
 
-    def add_labels(self, outcomes: Outcomes, features: Array) -> Array:
-        """Takes the labels of images that it has answered, and says which of them it learnt from."""
+    def candidates(self) -> Array:
+        """The positions of the past images that `review` wants to see."""
+        return self._review.candidates(self._images)
+
+    def worth_reviewing(self, answers: Answers) -> Array:
+        """Which of its latest answers `review` may come to choose, or are doubtful in themselves."""
+        doubtful = np.isin(answers.reasons, [REASONS.index("novel"), REASONS.index("uncertain")])
+        return doubtful | self._review.may_ask_for(answers.positions) & (answers.reasons != REASONS.index("blank"))
+
+    def review(self, candidates: PastImages, count: int, purpose: Purpose | None, random: Generator) -> Array:
+        """The positions of up to `count` images to label, from those of the candidates that are still at hand."""
+        z = candidates.features.astype(np.float32)
+        pictures = ~self.bundle.blanks(z, self.bundle.sources.project(z))
+        if not pictures.any():
+            return candidates.positions[:0]
+        probabilities = self._method.answer_again(np.full(len(z), NO_LABEL), z) if self._method else None
+        probabilities = self.bundle.predict(z).probabilities if probabilities is None else probabilities
+        since = self._triage.site.start if self.settings.max_error else None
+        asked = self._review.ask(candidates.take(pictures), probabilities[pictures], count, purpose, since, random)
+        self._reconsider()  # old draws may have given way
+        return asked
+
+    def add_labels(self, outcomes: Outcomes, features: Array, declared: bool = False) -> Array:
+        """Takes the labels of images that it has answered, and says which of them it learnt from.
+
+        `NO_LABEL` withdraws one. Labels that are `declared` a random sample, or complete, are evidence too.
+        """
         current = outcomes.positions >= self._fresh_from
-        outcomes = outcomes.take(current)
-        self._outcomes = self._outcomes.updated(outcomes, MAX_OUTCOMES, spared=RECENT)
+        new = LabelledExamples(outcomes.positions, outcomes.labels, features.astype(np.float16)).take(current).latest()
+        latest = outcomes.take(current).latest()
+        given = latest.take(latest.labels != NO_LABEL)
+        self._outcomes = self._outcomes.without(latest.positions).updated(given, MAX_OUTCOMES, spared=RECENT)
         # Once fallen back, it must draw level before it answers again.
         self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
-        new = LabelledExamples(outcomes.positions, outcomes.labels, features[current].astype(np.float16))
-        if not (learner := self._learner):
-            # It learns nothing now, but must not go back to a label that has been corrected.
-            corrections = new.take(np.isin(new.positions, self._labelled.positions))
+        self._review.add_labels(latest, new.features, declared)
+        if self._learner:
+            taught = self._teach(new)
+        else:  # it learns nothing now, but must not go back to a label that has been corrected
+            corrections, taught = new.take(np.isin(new.positions, self._labelled.positions)), new.positions[:0]
             self._deferred = self._deferred.updated(corrections, MAX_LABELLED)
-            return np.zeros_like(current)
-        z = features.astype(np.float32)
-        taught = current & ~self._blank(z, self.bundle.sources.project(z))
-        self._labelled = self._labelled.updated(new.take(taught[current]), MAX_LABELLED)
-        learner.update(self.settings, self._labelled)
-        return taught
+        self._reconsider()
+        return np.isin(outcomes.positions, taught)
+
+    def _teach(self, new: LabelledExamples) -> Array:
+        """Returns the positions of those that teach."""
+        kept, taught = self._labelled.without(new.positions), self._instructive(new)
+        if (new.labels == NO_LABEL).any():  # the labels that the withdrawn ones pushed out come back
+            kept = self._instructive(self._review.labelled).updated(kept, MAX_LABELLED)
+        self._labelled = kept.updated(taught, MAX_LABELLED)
+        return taught.positions
+
+    def _instructive(self, examples: LabelledExamples) -> LabelledExamples:
+        z, known = examples.features.astype(np.float32), range(len(self.bundle.manifest.classes))
+        blank = self.bundle.blanks(z, self.bundle.sources.project(z)) & self._screening
+        return examples.take(np.isin(examples.labels, known) & ~blank)
 
     @property
     def _learner(self) -> Method | None:
@@ -111,59 +179,68 @@ class Stream:
         return None if self.settings.mode == "pinned" else self._method
 
     def _until_update(self) -> int:
-        if not (learner := self._learner):
-            return _AT_ONCE
-        return max(1, learner.period - self._waited)
+        until_block = self._triage.site.until_block
+        return min(until_block, max(1, self._learner.period - self._waited)) if self._learner else until_block
 
     @property
     def _screening(self) -> bool:
         return self._screens and not self.settings.unguarded
 
-    def _blank(self, z: Array, x: Array) -> Array:
-        return self.bundle.blanks(z, x) if self._screening else np.zeros(len(z), bool)
+    @property
+    def _answers_as_frozen(self) -> bool:
+        return not self._method or self.settings.mode == "shadow" or self._fallen_back
 
-    def _fresh(self, x: Array, blank: Array) -> Array:
+    def _fresh(self, x: Array, senseless: Array) -> Array:
         """Which frames may be learnt from."""
         if not (self._screening and self._learner):
-            return ~blank
-        fresh, self._last_frame = changed(x, blank, self._last_frame)
+            return ~(senseless & self._screening)
+        fresh, self._last_frame = changed(x, senseless, self._last_frame)
         return fresh
 
-    def _frozen(self, z: Array, rule: Rule) -> HeadOutput:
-        alone = self.bundle.predict(z, rule)
-        if self.settings.scope == "sample":
-            return alone
-        if self.settings.mode == "pinned":
-            held = np.tile(self._scores.mean(0), (len(z), 1)) if len(self._scores) else None
-            return self.bundle.predict(z, rule, held)
-        sums = np.cumsum(np.vstack([np.zeros(alone.scores.shape[1]), self._scores, alone.scores]), axis=0)
-        ends = len(self._scores) + 1 + np.arange(len(z))
-        starts = np.maximum(0, ends - SCOPE)
-        self._scores = keep_last(SCOPE, self._scores, alone.scores)
-        return self.bundle.predict(z, rule, ((sums[ends] - sums[starts]) / (ends - starts)[:, None]).astype(np.float32))
-
-    def _answer(self, question: Question, output: HeadOutput, blank: Array) -> Answers:
-        frozen = question.frozen
-        told = frozen if self.settings.mode == "shadow" or self._fallen_back else output
+    def _answer(self, frozen: HeadOutput, output: HeadOutput, blank: Array, novelty: Array) -> Answers:
+        output = output.except_for(screened := blank & self._screening, frozen)
+        told = frozen if self._answers_as_frozen else output
         labels, frozen_labels = output.probabilities.argmax(1), frozen.probabilities.argmax(1)
         # Self-training inflates its own confidence, so only the frozen model vouches.
-        sure = frozen.probabilities[np.arange(len(labels)), labels] >= self.bundle.sources.confidence_threshold
-        changes_right = REFIT_CHANGES_RIGHT if self.settings.method == "refit" else 0.0
-        vouched = np.maximum(sure & ~blank, changes_right * (labels != frozen_labels))
+        vouching = frozen.probabilities[np.arange(len(labels)), labels]
+        sure = vouching >= self.bundle.sources.confidence_threshold
+        refit = self.settings.method == "refit"
+        confidences = told.probabilities.max(1) if refit or self._answers_as_frozen else vouching
         start, self._images = self._images, self._images + len(labels)
         return Answers(
             positions=np.arange(start, self._images),
             probabilities=told.probabilities,
             entropies=told.entropies,
-            adapted=~blank & (told is not frozen),
+            adapted=~screened & (told is not frozen),
             adapted_labels=labels,
             frozen_labels=frozen_labels,
-            vouched=vouched,
+            vouched=np.maximum(sure & ~screened, REFIT_CHANGES_RIGHT * refit * (labels != frozen_labels)),
+            novelty=novelty,
+            reasons=reasons_for(blank, novelty, confidences, self._threshold),
             head_labels=told.head_probabilities.argmax(2),
             head_entropies=entropy(told.head_probabilities),
             scores=told.scores,
             weights=told.weights,
         )
+
+    @property
+    def _threshold(self) -> float:
+        return self._triage.threshold(self._calibrate) if self.settings.max_error else 0.0
+
+    def _calibrate(self) -> float:
+        """On the labelled draws from this site, each answered as an image with no label would be today."""
+        labelled, draws = self._review.labelled, self._review.draws_since(self._triage.site.start)
+        draws = even_sample(draws.take(np.isin(draws.positions, labelled.positions)))
+        if not (len(draws) and self.settings.max_error):
+            return NEVER
+        z = labelled.features[labelled.rows_of(draws.positions)].astype(np.float32)
+        probabilities = self.bundle.predict(z, self.settings.applied_to(self.bundle.manifest.rule)).probabilities
+        answers = probabilities.argmax(1)
+        if self._method and not self._answers_as_frozen:
+            again = self._method.answer_again(draws.positions, z)
+            probabilities, answers = (probabilities, draws.adapted) if again is None else (again, again.argmax(1))
+        confidences = probabilities[np.arange(len(z)), answers]
+        return least_confidence(confidences, answers != draws.labels, self.settings.max_error)
 
     def _learn(self, question: Question, output: HeadOutput) -> None:
         if not (learner := self._learner) or (inputs := learner.inputs(question)) is None:
@@ -183,8 +260,26 @@ class Stream:
         return {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
 
     def stats(self) -> StreamStats:
-        stats = self._recent.stats(self.bundle)
-        return StreamStats.model_validate(self.counts() | stats | self._outcomes.accuracies)
+        stats = self.counts() | self._recent.stats(self.bundle) | self._outcomes.accuracies
+        known = StreamStats.model_validate(stats | {"evidence": self._review.evidence})
+        known.status = status_of(known, self._facts())
+        return known
+
+    def _facts(self) -> Facts:
+        manifest, outcomes, contradicted = self.bundle.manifest, self._outcomes, self._mix.contradicted
+        self._from_labels = self._from_labels or (
+            contradicting(outcomes, len(manifest.classes)),
+            self._review.latest_accuracy(outcomes, self._answers_as_frozen, ENOUGH_LABELS),
+        )
+        return Facts(
+            images=self._images - self._fresh_from,
+            site_labels=int((outcomes.positions >= self._triage.site.start).sum()),
+            accuracy=self._from_labels[1],
+            validation_accuracy=manifest.validation.accuracy,
+            contradicting=self._from_labels[0],
+            contradicted_class=None if contradicted is None else manifest.classes[contradicted],
+            uncalibrated=self._threshold == NEVER,
+        )
 
     @property
     def nbytes(self) -> int:
@@ -195,6 +290,8 @@ class Stream:
             self._scores,
             self._pending,
             self._method,
+            self._review,
+            *self._triage.state().values(),
             *self._recent.sums.values(),
         ]
         return sum(part.nbytes for part in parts if part is not None)
@@ -214,6 +311,8 @@ class Stream:
             **nest("outcomes", self._outcomes.columns()),
             **nest("pending", pending),
             **nest("recent", self._recent.sums),
+            **nest("review", self._review.state()),
+            **nest("triage", self._triage.state()),
             **nest("method", self._method.state() if self._method else {}),
         }
 
@@ -228,6 +327,11 @@ class Stream:
         self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
         self._waited = int(state["waited"])
         self._recent = Recent(unnest("recent", state))
+        self._start_review()
+        if review := unnest("review", state):  # format 2 has none
+            self._review.restore(review)
+            self._triage.restore(unnest("triage", state))
+            self._take_in_labels()
         if self._method:
             self._method.restore(unnest("method", state))
-            self._method.update(self.settings, self._labelled)
+            self._method.update(self.settings, self._labelled, self._mix)

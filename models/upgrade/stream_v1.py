@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Tensors
 from ..schemas.stream_settings import StreamSettings
+from ..streams.class_mix import ClassMix
 from ..streams.labels import LabelledExamples
 from ..streams.methods.classifier import Fit
 from ..streams.methods.contract import Answered
@@ -20,9 +21,9 @@ class RefitV1(Refit):
         self._window = Window.join(self._window, Window.of(batch)).take(slice(-WINDOW, None))
         self._classifier = None
 
-    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
+    def update(self, settings: StreamSettings, labelled: LabelledExamples, mix: ClassMix) -> None:
         self._classifier = None
-        super().update(settings, labelled)
+        super().update(settings, labelled, mix)
 
     def _fit(self) -> Fit:
         return partial(fit_discriminant_v1, self._bundle.sources, in_runs=self._pull > 0)
@@ -40,7 +41,10 @@ class StreamV1(Stream):
         self._screens = False
 
     def restore(self, state: Tensors) -> None:
-        tensors = self.state() | state  # what format 1 lacks is as in a new stream
+        # What format 1 lacks is as in a new stream, and what format 2 lacks is left for `Stream` to fill in.
+        tensors = {
+            name: own for name, own in self.state().items() if not name.startswith(("review.", "triage."))
+        } | state
         if "recent.estimates" in tensors:
             tensors["recent.vouched"] = np.asarray(tensors.pop("recent.estimates").min())
         super().restore(tensors | {"waited": np.array(len(state.get("pending.labels", ())))})

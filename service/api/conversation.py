@@ -11,8 +11,7 @@ from starlette.websockets import WebSocketState
 
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import checked_name
-from ...models.schemas.options import Options
-from ...models.schemas.reports import MAX_LABELS, Label, Text
+from ...models.schemas.reports import MAX_LABELS, Label, Labelling, Text
 from ..contract import Gap, Service
 from ..engine.budget import BODY_BYTE, JSON_VALUE, Lease, image_cost
 from ..engine.uploads import PredictRequest, Upload
@@ -27,7 +26,7 @@ PIPELINE = 32  # frames that may wait for their answers, before the socket is pa
 PIPELINE_BYTES = 16 * 2**20
 
 
-class Frame(Options):
+class Frame(Labelling):
     """A text frame: one image, or the body of a REST request."""
 
     data: str | None = None
@@ -119,9 +118,9 @@ class Conversation:
 
     async def _follow(self, frame: Frame, lease: Lease) -> BaseModel:
         if frame.labels is not None:
-            name = self._key.name
+            name, how = self._key.name, Labelling(sample=frame.sample, withdraw=frame.withdraw)
             labels = [label.model_copy(update={"stream": label.stream or name}) for label in frame.labels]
-            return LabelsReply.of(await add_labels(self._service, self._scope, labels, name))
+            return LabelsReply.of(await add_labels(self._service, self._scope, labels, how, name))
         images = [frame] if frame.images is None else frame.images
         uploads = [Upload(image.data or "", image.ref) for image in images]
         return await self._predict(uploads, lease, frame.idempotency_key)

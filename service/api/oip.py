@@ -19,7 +19,7 @@ from .oip_wire import JSON_LENGTH, MODEL, OUTPUTS, Inference, read_request, writ
 from .predict import described, retry_key_of
 
 _EXTENSIONS = ["binary_tensor_data", "model_configuration", "sequence"]
-_CONFIG_TYPES = {"BYTES": "TYPE_STRING", "FP32": "TYPE_FP32"}
+_CONFIG_TYPES = {"BYTES": "TYPE_STRING", "FP32": "TYPE_FP32", "BOOL": "TYPE_BOOL"}
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
 
 

@@ -18,7 +18,15 @@ from .bodies import parsed
 
 MODEL = "acclimate"
 JSON_LENGTH = "Inference-Header-Content-Length"
-OUTPUTS = {"label": "BYTES", "probabilities": "FP32", "entropy": "FP32", "id": "BYTES"}
+OUTPUTS = {
+    "label": "BYTES",
+    "probabilities": "FP32",
+    "entropy": "FP32",
+    "id": "BYTES",
+    "novelty": "FP32",
+    "review": "BOOL",
+    "review_reason": "BYTES",
+}
 _PREFIX = 4  # bytes, of a BYTES element's length
 
 
@@ -40,7 +48,7 @@ class _OutputParameters(BaseModel):
 
 
 class _Output(BaseModel):
-    name: Literal["label", "probabilities", "entropy", "id"]
+    name: Literal["label", "probabilities", "entropy", "id", "novelty", "review", "review_reason"]
     parameters: _OutputParameters = _OutputParameters()
 
 
@@ -131,8 +139,11 @@ def write_reply(request: Inference, answers: Sequence[Prediction], classes: list
     outputs, binary = [], []
     for wanted in request.outputs or [_Output.model_validate({"name": name}) for name in OUTPUTS]:
         name, shape = wanted.name, [len(answers)]
+        values: list[Any]
         if name == "probabilities":
             values, shape = [answer.probabilities[c] for answer in answers for c in classes], [*shape, len(classes)]
+        elif name == "review_reason":
+            values = [answer.review_reason or "" for answer in answers]
         else:
             values = [getattr(answer, name) for answer in answers]
         output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": shape}
@@ -149,8 +160,8 @@ def write_reply(request: Inference, answers: Sequence[Prediction], classes: list
 
 
 def _packed(values: list[Any], datatype: str) -> bytes:
-    if datatype == "FP32":
-        return np.array(values, "<f4").tobytes()
+    if datatype != "BYTES":
+        return np.array(values, "<f4" if datatype == "FP32" else bool).tobytes()
     return b"".join(len(text).to_bytes(_PREFIX, "little") + text for text in map(str.encode, values))
 
 

@@ -9,10 +9,11 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Query, Request, Response
 
 from ...models.schemas.identity import OwnerScope, StreamKey, checked_name
-from ...models.schemas.reports import StreamReport
+from ...models.schemas.reports import Labelling, ReviewRequest, StreamReport, Text
 from ..contract import Service
 from ..operations.labels import add_labels
-from ..operations.lists import ListPredictions, ListStreams
+from ..operations.lists import FindThumbnail, ListPredictions, ListStreams
+from ..operations.review import Review
 from ..operations.streams import Configure, Describe, Erase, Reset
 from .bodies import documented, json_page, json_reply, read_json
 from .errors import REFUSALS
@@ -22,6 +23,7 @@ from .shapes import (
     LabelsReply,
     PredictionsQuery,
     PredictionsReply,
+    ReviewReply,
     StreamChange,
     StreamsQuery,
     StreamsReply,
@@ -84,6 +86,13 @@ def rest_routes(service: Service) -> APIRouter:
         key = _key(request, query, name)
         return await _audited(service.run(Reset(key, caller_of(request).operator)), request, key, "reset")
 
+    @router.post("/streams/{name}/review", response_model=ReviewReply, openapi_extra=documented(ReviewRequest))
+    async def review_stream(name: str, request: Request, query: WhoseQuery) -> Response:
+        """Chooses past predictions to label. It never chooses one twice."""
+        with lease_for(request, service) as lease:
+            wanted = await read_json(request, ReviewRequest, lease)
+        return await json_reply(ReviewReply(predictions=await service.run(Review(_key(request, query, name), wanted))))
+
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
@@ -94,8 +103,9 @@ def rest_routes(service: Service) -> APIRouter:
     async def label(request: Request, query: WhoseQuery) -> LabelsReply:
         """Gives earlier predictions their true classes. They are stored before the reply is sent."""
         with lease_for(request, service) as lease:
-            labels = (await read_json(request, Labels, lease)).labels
-            return LabelsReply.of(await add_labels(service, _scope(request, query), labels))
+            body = await read_json(request, Labels, lease)
+            how = Labelling(sample=body.sample, withdraw=body.withdraw)
+            return LabelsReply.of(await add_labels(service, _scope(request, query), body.labels, how))
 
     @router.get("/predictions", response_model=PredictionsReply)
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
@@ -103,6 +113,12 @@ def rest_routes(service: Service) -> APIRouter:
         wanted = ListPredictions(_scope(request, query), query.after, query.limit, query.id, query.stream, query.ref)
         found, following = await service.run(wanted)
         return await json_reply(PredictionsReply(predictions=found, next=following))
+
+    @router.get("/predictions/{id}/image", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+    async def find_image(id: Text, request: Request, query: WhoseQuery) -> Response:
+        """Its thumbnail, on a server with `--keep-images`."""
+        jpeg = await service.run(FindThumbnail(_scope(request, query), id))
+        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
 
     @router.get("/model")
     async def describe_model() -> dict[str, Any]:

@@ -6,8 +6,9 @@ from pydantic import BaseModel, Field
 
 from ...models.schemas.options import Options
 from ...models.schemas.prediction import Detail, FrozenQuery, Prediction
-from ...models.schemas.reports import MAX_LABELS, Label, LabelStatus, PastPrediction, StreamReport, Text
+from ...models.schemas.reports import MAX_LABELS, Label, Labelling, LabelStatus, PastPrediction, StreamReport, Text
 from ...models.schemas.stream_settings import StreamSettings
+from ..operations.labels import LabelResults
 
 RetryKey = Annotated[str, Field(min_length=1, max_length=255)]
 
@@ -63,7 +64,7 @@ class Images(Options):
     images: list[Image] = Field(fail_fast=True)
 
 
-class Labels(Options):
+class Labels(Labelling):
     labels: list[Label] = Field(max_length=MAX_LABELS)
 
 
@@ -78,10 +79,17 @@ class LabelResult(BaseModel):
 
 class LabelsReply(BaseModel):
     results: list[LabelResult]
+    warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
+    """Given only where a stream's labels contradict its answers wholesale, or its `expected_mix`."""
 
     @classmethod
-    def of(cls, statuses: list[LabelStatus]) -> "LabelsReply":
-        return cls(results=[LabelResult(status=status) for status in statuses])
+    def of(cls, added: LabelResults) -> "LabelsReply":
+        warnings = [f"{key.name}: {text}" if key.name else text for key, own in added.warnings.items() for text in own]
+        return cls(results=[LabelResult(status=status) for status in added.statuses], warnings=warnings)
+
+
+class ReviewReply(BaseModel):
+    predictions: list[PastPrediction]
 
 
 class PredictionsReply(BaseModel):

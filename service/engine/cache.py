@@ -52,8 +52,12 @@ class SessionCache:
         metrics: Metrics,
     ) -> None:
         self._settings, self._store, self._queues, self._learners = settings, store, queues, learners
-        holders = store.submit(SERVER, partial(streams.with_method, method="retrain-all", shard=shard), awaited=True)
-        self.private_encoders = PrivateEncoders(holders.result(), settings.max_retrain_all)
+
+        def having(name: str, value: str | None = None) -> set[StreamKey]:
+            return store.submit(SERVER, lambda db: streams.with_setting(db, shard, name, value), awaited=True).result()
+
+        self.private_encoders = PrivateEncoders(having("method", "retrain-all"), settings.max_retrain_all)
+        self.with_max_error = having("max_error")  # which must hold even while the store fails
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
         self._gates = WeakValueDictionary[str, asyncio.Semaphore]()  # by owner
@@ -92,6 +96,7 @@ class SessionCache:
         stream_id = await self._store.free(key, removal.disown, key, even_if_locked)
         self._drop(key)
         self.private_encoders.holders.discard(key)
+        self.with_max_error.discard(key)
         self.snapshots.drop(key)
         with suppress(AcclimateError):
             while await self._store.free(key, removal.purge, stream_id):
@@ -111,8 +116,9 @@ class SessionCache:
             # A refusal comes before any change. After anything else, only the store can be trusted.
             session.out_of_step |= not isinstance(error, AcclimateError)
             raise
-        holders = self.private_encoders.holders
-        (holders.add if session.stream.settings.private_encoder else holders.discard)(key)
+        holders, settings = self.private_encoders.holders, session.stream.settings
+        (holders.add if settings.private_encoder else holders.discard)(key)
+        (self.with_max_error.add if settings.max_error else self.with_max_error.discard)(key)
         self.snapshots.keep(session.snapshot)
         self._metrics.updates.inc(max(0, session.counts["updates"] - before["updates"]))
         self._metrics.fallbacks.inc(session.counts["fallen_back"] > before["fallen_back"])

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ...models.arrays import Array, Tensors
+from ...models.arrays import Tensors
 from ...models.classifier.bundle import Bundle
 from ...models.schemas.stream_settings import StreamSettings
-from ...models.streams.labels import Outcomes
+from ...models.streams.labelling import LabelEvent
 from ...models.streams.stream import Stream
 from ...models.upgrade.stream_v1 import StreamV1
-from ..store.streams import History, Record
+from ..store.streams import History
 
 FROZEN = StreamSettings(method="frozen")  # as every stream is before its first event
 
@@ -32,16 +32,10 @@ def replayed(bundle: Bundle, history: History, device: str) -> Stream:
                 stream.configure(StreamSettings(**row.detail))
         elif event == "labels":
             for row in rows:
-                apply_labels(stream, row.detail, row.features)
+                LabelEvent(row.detail, row.features).apply(stream)
         elif event == "reset":
             stream.reset()
     return stream
-
-
-def apply_labels(stream: Stream, columns: Record, features: bytes) -> Array:
-    """From an event as it is stored, so that a live stream and a replay cannot differ."""
-    outcomes = Outcomes(**{name: np.array(column) for name, column in columns.items()})
-    return stream.add_labels(outcomes, np.frombuffer(features, "<f2").reshape(len(outcomes), -1))
 
 
 def _is_format_1(state: Tensors | None, events: list[Any]) -> bool:

@@ -39,6 +39,9 @@ class Retention:
         bundles: Mapping[str, Bundle],
     ) -> None:
         self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / shard.count
+        self._kept_bytes, self._image_bytes = (
+            1e9 * gb / shard.count for gb in (settings.keep_labelled, settings.keep_images)
+        )
         self._shard, self._store, self._queues, self._sessions, self._bundles = shard, store, queues, sessions, bundles
         last_event = store.submit(SERVER, partial(expiry.last_event, day=DOUBT_SECONDS), awaited=True)
         self.clock = DoubtingClock(last_event.result())
@@ -56,6 +59,10 @@ class Retention:
         now = self.clock.now()
         await _carrying_on(self._remove(partial(expiry.too_old, before=now - self._seconds)))
         await _carrying_on(self._remove(partial(expiry.over_size, budget=self._bytes)))
+        if thorough or self._kept_bytes:
+            await _carrying_on(self._trim(expiry.surplus_kept, self._kept_bytes, removal.remove))
+        if thorough or self._image_bytes:
+            await _carrying_on(self._trim(expiry.surplus_thumbnails, self._image_bytes, removal.remove_thumbnails))
         if thorough:
             await _carrying_on(self.end_sequences(now - SEQUENCE_SECONDS))
 
@@ -82,7 +89,16 @@ class Retention:
             for row in {(row.stream_id, row.model): row for row in rows if row.unsaved}.values():
                 await self._save(row)
             serials = [row.serial for row in rows if not (row.unsaved and row.stream_id in self._unsavable)]
-            await self._store.free(SERVER, removal.remove, serials)
+            await self._store.free(SERVER, removal.remove, serials, keep_labelled=bool(self._kept_bytes))
+
+    async def _trim(
+        self,
+        find: Callable[[sa.Connection, ShardAssignment, float], list[int]],
+        budget: float,
+        remove: Callable[[sa.Connection, list[int]], None],
+    ) -> None:
+        while serials := await self._store.read(SERVER, find, self._shard, budget):
+            await self._store.free(SERVER, remove, serials)
 
     async def _save(self, row: Any) -> None:
         async def in_turn(key: StreamKey) -> None:

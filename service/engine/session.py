@@ -1,7 +1,7 @@
 """A stream in memory, whose every operation yields what the store must write."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Self
 
@@ -11,24 +11,26 @@ from pydantic import TypeAdapter
 from ...models.arrays import serialise
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import StreamKey
+from ...models.images.thumbnails import thumbnail
+from ...models.schemas.identity import UNNAMED, StreamKey
 from ...models.schemas.prediction import Prediction
-from ...models.schemas.reports import LabelStatus
+from ...models.schemas.reports import Label, Labelling, LabelStatus, ReviewRequest
 from ...models.schemas.rule import RuleChange
 from ...models.schemas.stream_settings import StreamSettings
-from ...models.streams.answers import Answers
+from ...models.streams.answers import KEPT_PROBABILITIES, Answers
+from ...models.streams.labelling import PastAnswer, choose, give_labels, warnings_of
 from ...models.streams.scorecard import Scorecard
+from ...models.streams.status import Pulse
 from ...models.streams.stream import Stream
 from ...models.upgrade.stream_v1 import StreamV1
 from ..metrics.streams import MetricsSnapshot
 from ..store.schema import indexed
-from ..store.streams import Entry, History, Record, Stored
-from .replay import FROZEN, apply_labels, replayed
+from ..store.streams import Claim, Entry, History, Record, Stored
+from .replay import FROZEN, replayed
 from .uploads import Encoded
 
 SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
 STATS_EVERY, STATS_SECONDS = 16, 10  # images, or seconds, after which a stream's stats are worked out again
-STORED_PROBABILITIES = 20
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
 ROW_BYTES = 400  # of a stored prediction's numbers and index entries
 
@@ -48,6 +50,7 @@ class Session:
         self._entry = Entry(stored.events)
         self._unsaved = unsaved  # images, labels and changes since the snapshot
         self._must_save = False
+        self._pulse = Pulse(**stored.stats.get("pulse", {}))
         self._take_stock()
 
     @classmethod
@@ -63,17 +66,18 @@ class Session:
     @classmethod
     def afresh(cls, key: StreamKey, bundle: Bundle, stored: Stored, settings: Record, device: str) -> Self:
         """In place of a stream that cannot be recovered. Its counts and its measured accuracy stay."""
-        session = cls(key, stored, Stream(bundle, StreamSettings.parse(settings), device, stored.images), 0)
+        images = stored.stats.get("images", 0)
+        session = cls(key, stored, Stream(bundle, StreamSettings.parse(settings), device, images), 0)
         session._entry.stream["settings"] = session.stream.settings.model_dump(mode="json")
         session.reset()
         return session
 
-    def predict(self, images: Encoded) -> list[Prediction]:
+    def predict(self, images: Encoded, thumbnails: bool) -> list[Prediction]:
         manifest = self.stream.bundle.manifest
         answers, predictions = _answered(self.key, self.stream, images, recorded=True)
-        likeliest = answers.likeliest(manifest.classes, STORED_PROBABILITIES)
+        likeliest = answers.likeliest(manifest.classes, KEPT_PROBABILITIES)
         for i, prediction in enumerate(predictions):
-            row = prediction.model_dump(exclude={"heads", "probabilities", "recorded"}) | self._stamp()
+            row = prediction.model_dump(exclude={"heads", "probabilities", "recorded", "review"}) | self._stamp()
             row["probabilities"] = likeliest[i]
             row["adapted_label"] = manifest.classes[answers.adapted_labels[i]]
             row["position"] = int(answers.positions[i])
@@ -85,20 +89,34 @@ class Session:
                 row["reply"] = _PREDICTIONS.dump_json(predictions)
             row["size"] = _size(row)
             self._entry.predictions.append(row)
+        if thumbnails and self.key.name != UNNAMED:
+            for i in np.flatnonzero(self.stream.worth_reviewing(answers)).tolist():
+                jpeg = thumbnail(images.pixels[i])
+                self._entry.thumbnails.append({"id": predictions[i].id, "jpeg": jpeg, "size": ROW_BYTES + len(jpeg)})
         self._unsaved += len(predictions)
+        self._pulse = self._pulse.beaten()
         return predictions
 
-    def add_labels(self, labelled: Sequence[tuple[Any, str]]) -> list[LabelStatus]:
-        """Takes (stored prediction, true class) pairs."""
-        for row, truth in labelled:
-            earlier = self._entry.true_labels.get(row.id, row.true_label)
-            self.scorecard.count(truth, row.adapted_label, row.frozen_label, replacing=earlier)
-            self._entry.true_labels[row.id] = truth
+    def add_labels(
+        self, labels: Sequence[tuple[PastAnswer, Label]], how: Labelling, classes_of: Mapping[str, Collection[str]]
+    ) -> tuple[list[LabelStatus], list[str]]:
+        """Returns their statuses, and any warnings."""
+        statuses, event = give_labels(self.stream, self.scorecard, labels, how, classes_of)
+        self._entry.labelled += [answer for answer, _ in labels]
         self._entry.stream["scorecard"] = self.scorecard.model_dump()
         self._measures = self.scorecard.measures()
-        manifest = self.stream.bundle.manifest
-        taught = self._learn_labels([(row, truth) for row, truth in labelled if row.model == manifest.fingerprint])
-        return ["applied" if row.id in taught else "recorded" for row, _ in labelled]
+        if not event:
+            return statuses, []
+        self._note("labels", event.detail, event.features)
+        return statuses, warnings_of(self.stream)
+
+    def candidates(self) -> tuple[Claim, list[int]]:
+        return self.claim, self.stream.candidates().tolist()
+
+    def review(self, candidates: Sequence[PastAnswer], request: ReviewRequest) -> list[str]:
+        ids = choose(self.stream, candidates, request)
+        self._must_save |= bool(ids)  # its draws are random, so no event could replay them
+        return ids
 
     def configure(self, changes: Record, locked: bool | None = None) -> None:
         settings = StreamSettings.parse(self.stream.settings.model_dump() | changes)
@@ -130,38 +148,23 @@ class Session:
         entry, self._entry = self._entry, Entry(self._entry.end)
         self.counts = self.stream.counts()
         if self._stats_hold(entry):
-            self.snapshot = self.snapshot.with_counts(self.counts)
+            self.snapshot = self.snapshot.moved_on(self.counts["images"], self._pulse)
         else:
             self._take_stock()
-        entry.stats = self._stats | self.counts
+        entry.stats = self._stats | self.counts | {"pulse": vars(self._pulse)}
         if self._must_save or self._unsaved >= SNAPSHOT_EVERY:
             settings = self.stream.settings.model_dump(mode="json")
             entry.snapshot = {"settings": settings, "state": serialise(self.stream.state())}
             self._unsaved, self._must_save = 0, False
         return entry
 
-    def _learn_labels(self, labelled: list[tuple[Any, str]]) -> set[str]:
-        """Returns the ids of the predictions that it learnt from."""
-        if not labelled:
-            return set()
-        number = {name: c for c, name in enumerate(self.stream.bundle.manifest.classes)}
-        outcomes = {
-            "positions": [row.position for row, _ in labelled],
-            "labels": [number[truth] for _, truth in labelled],
-            "adapted": [number[row.adapted_label] for row, _ in labelled],
-            "frozen": [number[row.frozen_label] for row, _ in labelled],
-        }
-        # The event repeats the features, so that a replay needs no older row.
-        features = b"".join(row.features for row, _ in labelled)
-        self._note("labels", outcomes, features)
-        taught = apply_labels(self.stream, outcomes, features)
-        return {row.id for (row, _), learnt in zip(labelled, taught, strict=True) if learnt}
-
     def _take_stock(self) -> None:
         """Leaves values that other threads can read while the stream moves on."""
         stats = self.stream.stats()
         self.counts = self.stream.counts()
-        self.snapshot = MetricsSnapshot.of(self.key, self.stream.bundle.manifest.heads, stats, self._measures)
+        self.snapshot = MetricsSnapshot.of(
+            self.key, self.stream.bundle.manifest.heads, stats, self._measures, self._pulse
+        )
         self.size = OVERHEAD_BYTES + self.stream.nbytes
         self._stats: Record = stats.model_dump()
         self._stock_taken = time.monotonic()
@@ -180,9 +183,10 @@ class Session:
         self._unsaved += len(detail["labels"]) if kind == "labels" else 1
 
 
-def unrecorded_answers(key: StreamKey, bundle: Bundle, images: Encoded) -> list[Prediction]:
+def unrecorded_answers(key: StreamKey, bundle: Bundle, images: Encoded, has_max_error: bool) -> list[Prediction]:
     """While the store is failing. The stream's own state is not touched, so it stays as it was stored."""
-    return _answered(key, Stream(bundle, FROZEN), images, recorded=False)[1]
+    settings = FROZEN.model_copy(update={"max_error": 0.5}) if has_max_error else FROZEN  # with no labels, none passes
+    return _answered(key, Stream(bundle, settings), images, recorded=False)[1]
 
 
 def earlier_answers(key: StreamKey, row: Any, images: Encoded) -> list[Prediction]:
@@ -194,7 +198,8 @@ def earlier_answers(key: StreamKey, row: Any, images: Encoded) -> list[Predictio
 def _answered(key: StreamKey, stream: Stream, images: Encoded, recorded: bool) -> tuple[Answers, list[Prediction]]:
     detail = images.request.detail
     pixels = np.stack(images.pixels) if stream.settings.private_encoder else None
-    answers = stream.predict(images.features, pixels, detail if isinstance(detail, RuleChange) else None)
+    rule = detail if isinstance(detail, RuleChange) else None
+    answers = stream.predict(images.features, pixels, rule, alone=key.name == UNNAMED)
     return answers, answers.worded(stream.bundle.manifest, key.new_ids(len(answers)), images.refs, detail, recorded)
 
 

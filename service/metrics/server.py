@@ -17,6 +17,7 @@ from prometheus_client import (
 )
 
 from ...models.classifier.bundle import Manifest
+from ...models.schemas.prediction import ReviewReason
 from ...models.schemas.reports import LabelStatus
 
 _STAGES = ("decode", "encode", "stream", "commit")
@@ -42,6 +43,7 @@ class Metrics:
         self.predictions = counter("predictions", "Images answered.")
         self.unrecorded = counter("unrecorded_predictions", "Answers that a failing store did not take.")
         self.labels = counter("labels", "Labels received.", "status")
+        self.reviews = counter("reviews", "Answers that were sent to a person.", "reason")
         self.updates = counter("updates", "Updates of what streams have learnt.")
         self.resets = counter("resets", "Resets of streams.")
         self.fallbacks = counter("fallbacks", "Times that a stream fell back to the frozen model.")
@@ -56,6 +58,8 @@ class Metrics:
             self.errors.labels(code)
         for status in get_args(LabelStatus):
             self.labels.labels(status)
+        for reason in get_args(ReviewReason):
+            self.reviews.labels(reason)
 
     def note_bundle(self, manifest: Manifest) -> None:
         self._bundles.labels(manifest.fingerprint).info({"backbone": manifest.backbone})

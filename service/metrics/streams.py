@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -17,6 +17,8 @@ from ...models.arrays import Array
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.measures import Measures
 from ...models.schemas.stats import StreamStats
+from ...models.schemas.status import Level, Status
+from ...models.streams.status import SHIFTED, Pulse
 
 MAX_STREAMS = 200
 MAX_DETAILED = 20  # streams, with series for their heads and classes
@@ -33,7 +35,11 @@ _STATS = {
     "variety": "Effective number of classes among the method's recent answers.",
     "frozen_variety": "Effective number of classes among the frozen model's recent answers.",
     "fallen_back": "1 while labels show that adapting does harm, and the frozen model answers.",
+    "review_rate": "Recent share of the answers that were sent to a person.",
+    "blank_rate": "Recent share of the images that were blank.",
+    "novel_rate": "Recent share of the images that were unlike any class.",
     "labels": "Labelled images.",
+    "refused_labels": "Images whose label named a class that the bundle lacks.",
     "accuracy": "Accuracy of the stream's method on its labelled images.",
     "frozen_accuracy": "Accuracy of the frozen model on the same images.",
     "recent_accuracy": "Accuracy of the stream's method on its last 200 labels.",
@@ -41,6 +47,12 @@ _STATS = {
     "balanced_accuracy": "Mean recall of the stream's method over the labelled classes.",
     "frozen_balanced_accuracy": "Mean recall of the frozen model on the same images.",
 }
+_BOUNDED = {
+    "estimated_accuracy_range": "Where the method's recent accuracy probably lies, with no labels.",
+    "measured_accuracy": "The method's accuracy and its 95% interval, from labels drawn with known chances.",
+    "measured_gain": "The method's accuracy less the frozen model's, likewise.",
+}
+_LEVELS = get_args(Level)
 _PARTS = {
     "head_weight": ("domain", "Recent mean weight of the heaviest heads. The pooled head's domain is empty."),
     "head_entropy": ("domain", "Recent mean entropy of those heads, in nats."),
@@ -59,11 +71,15 @@ class MetricsSnapshot:
     time: float
     stats: dict[str, float | None]
     parts: dict[str, dict[str, float]]
-    estimated_range: tuple[float, float] | None
+    bounded: dict[str, dict[str, float]]
+    last_status: Status
+    pulse: Pulse
     severities: tuple[float, ...]  # harm, shift, collapse, low estimated and low labelled accuracy
 
     @classmethod
-    def of(cls, key: StreamKey, heads: Sequence[str | None], stats: StreamStats, measures: Measures) -> Self:
+    def of(
+        cls, key: StreamKey, heads: Sequence[str | None], stats: StreamStats, measures: Measures, pulse: Pulse
+    ) -> Self:
         weights, entropies = stats.head_weights or [], stats.head_entropies or []
         heaviest = heapq.nlargest(MAX_PARTS, range(len(weights)), weights.__getitem__)
         recalls = (
@@ -80,12 +96,21 @@ class MetricsSnapshot:
         }
         both = vars(stats) | vars(measures)
         values = {name: both[name] for name in _STATS}
+        bounded = {
+            "estimated_accuracy_range": dict(zip(("low", "high"), stats.estimated_accuracy_range or (), strict=False)),
+            "measured_accuracy": dict(stats.evidence.accuracy or ()),
+            "measured_gain": dict(stats.evidence.gain or ()),
+        }
         return cls(
-            key, time.monotonic(), values, parts, stats.estimated_accuracy_range, _severities(stats, measures.labels)
+            key, time.monotonic(), values, parts, bounded, stats.status, pulse, _severities(stats, measures.labels)
         )
 
-    def with_counts(self, counts: dict[str, int]) -> Self:
-        return replace(self, time=time.monotonic(), stats=self.stats | {"images": counts["images"]})
+    def moved_on(self, images: int, pulse: Pulse) -> Self:
+        return replace(self, time=time.monotonic(), stats=self.stats | {"images": images}, pulse=pulse)
+
+    @property
+    def status(self) -> Status:
+        return self.pulse.applied_to(self.last_status)
 
 
 def _severities(stats: StreamStats, labels: int) -> tuple[float, ...]:
@@ -97,7 +122,7 @@ def _severities(stats: StreamStats, labels: int) -> tuple[float, ...]:
     )
     return (
         1.01 * stats.fallen_back + labelled * max(0, frozen - adapted),
-        seen * (stats.shift or 0) / 5,
+        seen * (stats.shift or 0) / SHIFTED,
         seen * 0.6 * (stats.frozen_variety or 1) / (stats.variety or 1),
         seen * (1 - estimated) / 0.3,
         labelled * (1 - adapted) / 0.3,
@@ -125,7 +150,7 @@ class MetricsSnapshots:
 class StreamGauges(Collector):
     def __init__(self, snapshots: list[MetricsSnapshot], hidden: Array | int = 0) -> None:
         self._snapshots = snapshots
-        self._hidden = hidden + np.zeros(3, int)  # the tally of the snapshots that were cut
+        self._hidden = hidden + np.zeros(2 + len(_LEVELS), int)  # the tally of the snapshots that were cut
 
     @classmethod
     def joined(cls, parts: Sequence["StreamGauges"]) -> "StreamGauges":
@@ -147,37 +172,45 @@ class StreamGauges(Collector):
 
     def collect(self) -> Iterator[Metric]:
         cut = self.cut()
-        shown, left_out = cut._snapshots, cut._hidden[-1]
-        harmed, shifted, _ = cut._hidden + _tally(_severities_of(shown))
+        shown, left_out = cut._snapshots, cut._hidden[2:].sum()
+        harmed, shifted, *by_level = cut._hidden + _tally(_severities_of(shown))
         yield GaugeMetricFamily("acclimate_streams_fallen_back", "Streams that have fallen back.", value=harmed)
         yield GaugeMetricFamily("acclimate_streams_shifted", "Streams whose shift is over 5.", value=shifted)
         yield GaugeMetricFamily("acclimate_streams_left_out", "Active streams with no series.", value=left_out)
+        gauge = GaugeMetricFamily("acclimate_streams_by_status", "Active streams at each level.", labels=["level"])
+        for level, count in zip(_LEVELS, by_level, strict=True):
+            gauge.add_metric([level], count)
+        yield gauge
         for name, meaning in _STATS.items():
             gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream"])
             for snapshot in shown:
                 if (value := snapshot.stats[name]) is not None:
                     gauge.add_metric([snapshot.key.owner, snapshot.key.name], value)
             yield gauge
-        meaning = "Where the method's recent accuracy probably lies, with no labels."
-        gauge = GaugeMetricFamily(
-            "acclimate_stream_estimated_accuracy_range", meaning, labels=["owner", "stream", "bound"]
-        )
-        for snapshot in shown:
-            for bound, value in zip(("low", "high"), snapshot.estimated_range or (), strict=False):
-                gauge.add_metric([snapshot.key.owner, snapshot.key.name, bound], value)
-        yield gauge
+        yield _by("level", "status", "1 at the stream's level.", {s.key: {s.status.level: 1} for s in shown})
+        reasons = {s.key: {str(reason.code): 1.0 for reason in s.status.reasons} for s in shown}
+        yield _by("code", "status_reason", "1 for each reason of the stream's status.", reasons)
+        for name, meaning in _BOUNDED.items():
+            yield _by("bound", name, meaning, {s.key: s.bounded[name] for s in shown})
         for name, (label, meaning) in _PARTS.items():
-            gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream", label])
-            for snapshot in shown[:MAX_DETAILED]:
-                for part, value in snapshot.parts[name].items():
-                    gauge.add_metric([snapshot.key.owner, snapshot.key.name, part], value)
-            yield gauge
+            yield _by(label, name, meaning, {s.key: s.parts[name] for s in shown[:MAX_DETAILED]})
+
+
+def _by(label: str, name: str, meaning: str, values: dict[StreamKey, dict[str, float]]) -> Metric:
+    gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream", label])
+    for key, parts in values.items():
+        for part, value in parts.items():
+            gauge.add_metric([key.owner, key.name, part], value)
+    return gauge
 
 
 def _severities_of(snapshots: Sequence[MetricsSnapshot]) -> Array:
-    return np.array([snapshot.severities for snapshot in snapshots]).reshape(-1, 5)
+    """[N, 6]. The last is the status's level, which passes 1 from `watch` up."""
+    return np.array([(*s.severities, _LEVELS.index(s.status.level)) for s in snapshots]).reshape(-1, 6)
 
 
 def _tally(severities: Array) -> Array:
-    """The streams that are harmed, those that are shifted, and all."""
-    return np.array([*(severities[:, :2] > 1).sum(0), len(severities)])
+    """The streams that are harmed, those that are shifted, and those at each level."""
+    return np.array(
+        [*(severities[:, :2] > 1).sum(0), *np.bincount(severities[:, -1].astype(int), minlength=len(_LEVELS))]
+    )

@@ -3,84 +3,96 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey, queue_of
-from ...models.schemas.reports import Label, LabelStatus
+from ...models.schemas.reports import Label, Labelling, LabelStatus
+from ...models.streams.labelling import PastAnswer
 from ..contract import Operation, Service
 from ..engine.engine import Engine
 from ..engine.session import Session
 from ..store import predictions
 from .lists import KnownIds
 
+VOLUNTEERED = Labelling()
 LABELS_AT_ONCE = 1000  # of one stream, in a commit
 STREAMS_AT_ONCE = 2  # of one request. The others go on answering until their own labels' time comes.
 
 
+@dataclass
+class LabelResults:
+    statuses: list[LabelStatus] = field(default_factory=list)
+    warnings: dict[StreamKey, list[str]] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
-class AddLabels(Operation[list[LabelStatus]]):
+class AddLabels(Operation[LabelResults]):
     """Those of one queue. An id leads to its queue before its stream is known."""
 
     scope: OwnerScope
     labels: Sequence[Label]
+    how: Labelling
 
     @property
     def queue(self) -> str:
         return _queue_of(self.scope, self.labels[0])
 
-    async def run(self, engine: Engine) -> list[LabelStatus]:
-        statuses: list[LabelStatus] = []
+    async def run(self, engine: Engine) -> LabelResults:
+        results = LabelResults(["unknown_prediction"] * len(self.labels))
         async with engine.host.queues.turn(self.queue):
             await engine.host.store.flush(queue=self.queue)
             for start in range(0, len(self.labels), LABELS_AT_ONCE):
-                statuses += await self._add(engine, self.labels[start : start + LABELS_AT_ONCE])
-        return statuses
+                await self._add(engine, start, results)
+        return results
 
-    async def _add(self, engine: Engine, labels: Sequence[Label]) -> list[LabelStatus]:
-        host = engine.host
-        statuses: list[LabelStatus] = ["unknown_prediction"] * len(labels)
+    async def _add(self, engine: Engine, start: int, results: LabelResults) -> None:
+        host, labels = engine.host, self.labels[start : start + LABELS_AT_ONCE]
         rows = await host.store.read(self.scope.key(self.queue), predictions.named_by, self.scope, labels)
-        by_stream: dict[StreamKey, dict[int, tuple[Any, str]]] = defaultdict(dict)
-        for i, (row, label) in enumerate(zip(rows, labels, strict=True)):
-            if row and label.true_label in host.classes_of.get(row.model, ()):
-                by_stream[StreamKey(row.owner, row.name)][i] = row, label.true_label
-            elif row:
-                statuses[i] = "unknown_class"
+        answers = {row.id: predictions.past_answer(row) for row in rows if row}  # one each, though labelled twice
+        by_stream: dict[StreamKey, dict[int, tuple[PastAnswer, Label]]] = defaultdict(dict)
+        for i, (row, label) in enumerate(zip(rows, labels, strict=True), start):
+            if row:
+                by_stream[StreamKey(row.owner, row.name)][i] = answers[row.id], label
         for key, found in by_stream.items():
-            step = partial(Session.add_labels, labelled=list(found.values()))
-            for i, status in zip(found, await host.sessions.change(engine.bundle, key, step), strict=True):
-                statuses[i] = status
-        return statuses
+            step = partial(Session.add_labels, labels=list(found.values()), how=self.how, classes_of=host.classes_of)
+            statuses, results.warnings[key] = await host.sessions.change(engine.bundle, key, step)
+            for i, status in zip(found, statuses, strict=True):
+                results.statuses[i] = status
 
 
 async def add_labels(
-    service: Service, scope: OwnerScope, labels: Sequence[Label], stream: str | None = None
-) -> list[LabelStatus]:
+    service: Service,
+    scope: OwnerScope,
+    labels: Sequence[Label],
+    how: Labelling = VOLUNTEERED,
+    stream: str | None = None,
+) -> LabelResults:
     """Hands each stream its labels. Those of `stream`, or else of the first, join their queue at once."""
     queues = [_queue_of(scope, label) for label in labels]
     waiting: dict[str, list[Label]] = defaultdict(list)
     for queue, label in zip(queues, labels, strict=True):
         waiting[queue].append(label)
+    warnings: dict[StreamKey, list[str]] = {}
     results: dict[str, Iterator[LabelStatus]] = {}
     refusals: list[AcclimateError] = []
 
-    async def collect(queue: str, adding: Awaitable[list[LabelStatus]]) -> None:
+    async def collect(queue: str, adding: Awaitable[LabelResults]) -> None:
         try:
-            results[queue] = iter(await adding)
+            results[queue] = iter((added := await adding).statuses)
+            warnings.update(added.warnings)
         except AcclimateError as refusal:  # the other streams still get theirs
             refusals.append(refusal)
 
     async def add_each(rest: Iterator[tuple[str, list[Label]]]) -> None:
         for queue, own in rest:
-            await collect(queue, service.run(AddLabels(scope, own)))
+            await collect(queue, service.run(AddLabels(scope, own, how)))
 
     if not labels:
-        return []
+        return LabelResults()
     first = own if stream and (own := scope.key(stream).queue) in waiting else queues[0]
-    await collect(first, service.run(AddLabels(scope, waiting.pop(first))))
+    await collect(first, service.run(AddLabels(scope, waiting.pop(first), how)))
     rest = iter((await _worth_asking(service, scope, waiting)).items())
     await asyncio.gather(*(add_each(rest) for _ in range(STREAMS_AT_ONCE)))
     if refusals:
@@ -88,7 +100,7 @@ async def add_labels(
     statuses = [next(results[queue]) if queue in results else "unknown_prediction" for queue in queues]
     for status, count in Counter(statuses).items():
         service.metrics.labels.labels(status).inc(count)
-    return statuses
+    return LabelResults(statuses, warnings)
 
 
 async def _worth_asking(service: Service, scope: OwnerScope, waiting: dict[str, list[Label]]) -> dict[str, list[Label]]:

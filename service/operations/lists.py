@@ -6,6 +6,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
+from ...models.errors import AcclimateError
 from ...models.schemas.identity import OwnerScope
 from ...models.schemas.reports import PastPrediction
 from ..contract import Operation
@@ -59,3 +60,13 @@ class KnownIds(_Read[set[str]]):
 
     async def run(self, engine: Engine) -> set[str]:
         return await self._read(engine, predictions.known_ids, self.scope.only, self.ids)
+
+
+@dataclass(frozen=True)
+class FindThumbnail(_Read[bytes]):
+    id: str
+
+    async def run(self, engine: Engine) -> bytes:
+        if not engine.host.settings.keep_images:
+            raise AcclimateError("This server keeps no images. Start it with --keep-images GB.", "not_found")
+        return await self._read(engine, predictions.thumbnail, self.scope.only, self.id)

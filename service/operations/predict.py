@@ -53,15 +53,19 @@ class Predict(Operation[list[Prediction]]):
         except AcclimateError as error:
             if error.code != "unavailable":
                 raise
-            answers = await host.learners.run(self.key, unrecorded_answers, self.key, engine.bundle, images)
+            strict = self.key in host.sessions.with_max_error
+            answers = await host.learners.run(self.key, unrecorded_answers, self.key, engine.bundle, images, strict)
             host.metrics.unrecorded.inc(job.size)
         host.metrics.predictions.inc(job.size)
+        for answer in answers:
+            if answer.review_reason:
+                host.metrics.reviews.labels(answer.review_reason).inc()
         return answers
 
     async def _answer(self, engine: Engine, images: Encoded) -> _Answered:
         if row := await self._earlier_reply(engine):
             return await engine.host.learners.run(self.key, earlier_answers, self.key, row, images), None
-        step = partial(Session.predict, images=images)
+        step = partial(Session.predict, images=images, thumbnails=bool(engine.host.settings.keep_images))
         durable = bool(self.request.retry_key)  # an answer that a retry may ask for must outlast a crash
         return await engine.host.sessions.answer(engine.bundle, self.key, step, self._if_new(engine), durable)
 

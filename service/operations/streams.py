@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class _OnStream(Operation[T]):
+class OnStream(Operation[T]):
     key: StreamKey
 
     @property
@@ -40,14 +40,14 @@ class _OnStream(Operation[T]):
 
 
 @dataclass(frozen=True)
-class Describe(_OnStream[StreamReport]):
+class Describe(OnStream[StreamReport]):
     async def _in_turn(self, engine: Engine) -> StreamReport:
         await engine.host.store.flush(self.key.owner, self.queue)
         return await self._report(engine)
 
 
 @dataclass(frozen=True)
-class Configure(_OnStream[StreamReport]):
+class Configure(OnStream[StreamReport]):
     """Makes the stream if it is new."""
 
     by_operator: bool
@@ -71,7 +71,7 @@ class Configure(_OnStream[StreamReport]):
 
 
 @dataclass(frozen=True)
-class Reset(_OnStream[StreamReport]):
+class Reset(OnStream[StreamReport]):
     by_operator: bool
 
     async def _in_turn(self, engine: Engine) -> StreamReport:
@@ -83,7 +83,7 @@ class Reset(_OnStream[StreamReport]):
 
 
 @dataclass(frozen=True)
-class Erase(_OnStream[None]):
+class Erase(OnStream[None]):
     by_operator: bool
 
     async def _in_turn(self, engine: Engine) -> None:

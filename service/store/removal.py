@@ -1,24 +1,54 @@
 """Jobs that remove rows, a part at a time so that no other job waits long."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from ...models.schemas.identity import StreamKey
-from .schema import NOBODY, predictions, progress, streams
+from .schema import NOBODY, predictions, progress, streams, thumbnails
 from .sharding import ShardAssignment
 from .streams import is_stream, no_such_stream, refuse_if_locked
 
 AT_ONCE = 500
 
 
-def remove(db: sa.Connection, serials: Sequence[int]) -> None:
+def remove(db: sa.Connection, serials: Sequence[int], keep_labelled: bool = False) -> None:
+    """Removes predictions. Those that it keeps for their labels lose their thumbnails, and count apart."""
     p = predictions.c
-    freed = sa.select(p.stream_id.label("stream"), p.model.label("bundle"), sa.func.sum(p.size).label("freed"))
-    if sums := db.execute(freed.where(p.serial.in_(serials)).group_by(p.stream_id, p.model)).all():
-        db.execute(predictions.delete().where(p.serial.in_(serials)))
+    named = p.serial.in_(serials)
+    _drop_thumbnails(db, thumbnails.c.id.in_(sa.select(p.id).where(named)))
+    for kept, total in ((False, progress.c.size), (True, progress.c.kept_size)):
+        _add_sizes(db, total, -1, predictions, named & (p.kept.is_(kept)))
+    spared = p.true_label.is_not(None) if keep_labelled else sa.false()
+    db.execute(predictions.delete().where(named, ~spared))
+    if keep_labelled:
+        db.execute(predictions.update().where(named).values(kept=True))
+        _add_sizes(db, progress.c.kept_size, 1, predictions, named)
+
+
+def remove_thumbnails(db: sa.Connection, serials: Sequence[int]) -> None:
+    _drop_thumbnails(db, thumbnails.c.serial.in_(serials))
+
+
+def _drop_thumbnails(db: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+    if _add_sizes(db, progress.c.thumbnail_size, -1, thumbnails, which):
+        db.execute(thumbnails.delete().where(which))
+
+
+def _add_sizes(
+    db: sa.Connection, total: sa.ColumnElement[int], sign: int, table: sa.Table, which: sa.ColumnElement[bool]
+) -> bool:
+    """To each stream's total. Says whether there were any rows."""
+    rows = db.execute(sa.select(table.c.stream_id, table.c.model, table.c.size).where(which))
+    sums = Counter[tuple[int, str]]()
+    for stream_id, fingerprint, size in rows:
+        sums[stream_id, fingerprint] += sign * size
+    if sums:
         own = progress.update().filter_by(stream_id=sa.bindparam("stream"), model=sa.bindparam("bundle"))
-        db.execute(own.values(size=progress.c.size - sa.bindparam("freed")), [row._asdict() for row in sums])
+        changes = [{"stream": stream, "bundle": bundle, "change": change} for (stream, bundle), change in sums.items()]
+        db.execute(own.values({total: total + sa.bindparam("change")}), changes)
+    return bool(sums)
 
 
 def disown(db: sa.Connection, key: StreamKey, even_if_locked: bool) -> int:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from ...models.schemas.identity import UNNAMED, StreamKey
 from ...models.schemas.reports import StreamReport
 from ...models.streams.scorecard import Scorecard
+from ...models.streams.status import Pulse
 from .schema import progress, streams
 from .streams import is_stream, no_such_stream, of_owner
 
@@ -40,6 +41,6 @@ def _with_stats(fingerprint: str) -> sa.Select[*tuple[Any, ...]]:
 
 def _report(row: Any) -> StreamReport:
     measures = vars(Scorecard.model_validate_json(row.scorecard).measures())
-    return StreamReport(
-        owner=row.owner, name=row.name, locked=row.locked, **row.settings, **(row.vitals or {}), **measures
-    )
+    stats = row.vitals or {}
+    report = StreamReport(owner=row.owner, name=row.name, locked=row.locked, **row.settings, **stats, **measures)
+    return report.model_copy(update={"status": Pulse(**stats.get("pulse", {})).applied_to(report.status)})

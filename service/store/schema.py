@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 NOBODY = ""  # the owner of a stream that has been deleted, until all its rows are gone
 
 metadata = sa.MetaData()
@@ -52,7 +52,9 @@ progress = sa.Table(
     sa.Column("events", sa.BigInteger, nullable=False),
     sa.Column("vitals", sa.JSON, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
-    sa.Column("size", sa.BigInteger, nullable=False),  # the sum of its predictions'
+    sa.Column("size", sa.BigInteger, nullable=False),  # the sum of its predictions', but for the kept
+    sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("thumbnail_size", sa.BigInteger, nullable=False, server_default="0"),
     sa.PrimaryKeyConstraint("stream_id", "model"),
 )
 
@@ -92,12 +94,31 @@ predictions = sa.Table(
     sa.Column("retry_hash", sa.LargeBinary),
     sa.Column("request_digest", sa.LargeBinary),
     sa.Column("reply", sa.LargeBinary),
+    sa.Column("novelty", sa.Double, nullable=False, server_default="0"),
+    sa.Column("review_reason", sa.Text),
+    sa.Column("refused", sa.Boolean, nullable=False, server_default=sa.false()),  # its latest label
+    sa.Column("kept", sa.Boolean, nullable=False, server_default=sa.false()),  # for its label, past its time
     sa.UniqueConstraint("stream_id", "model", "number"),
     sa.Index("predictions_by_stream", "stream_id", "serial"),
-    sa.Index("predictions_by_time", "time"),
+    sa.Index("predictions_by_keeping", "stream_id", "kept", "serial"),
     sa.Index("predictions_by_ref", "ref_hash", "stream_id"),
     sa.Index("predictions_by_retry", "retry_hash", "stream_id"),
     sqlite_autoincrement=True,
+)
+sa.Index(
+    "predictions_by_time", predictions.c.time, sqlite_where=~predictions.c.kept, postgresql_where=~predictions.c.kept
+)
+
+thumbnails = sa.Table(
+    "thumbnails",
+    metadata,
+    sa.Column("serial", _Serial, primary_key=True),
+    sa.Column("id", sa.ForeignKey("predictions.id", ondelete="CASCADE"), nullable=False, unique=True),
+    sa.Column("stream_id", sa.BigInteger, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("jpeg", sa.LargeBinary, nullable=False),
+    sa.Index("thumbnails_by_stream", "stream_id", "serial"),
 )
 
 changes = sa.Table(

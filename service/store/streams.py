@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import SEQUENCE, UNNAMED, StreamKey
-from .schema import NOBODY, changes, predictions, progress, snapshots, streams
+from ...models.streams.labelling import PastAnswer
+from .schema import NOBODY, changes, predictions, progress, snapshots, streams, thumbnails
 from .sharding import ShardAssignment, slot_of
 
 Record = dict[str, Any]
@@ -18,6 +19,7 @@ _ADVANCE = (
     progress.update()
     .filter_by(**{name: sa.bindparam(f"was_{name}") for name in ("stream_id", "model", "epoch", "events")})
     .values(size=progress.c.size + sa.bindparam("added"))
+    .values(thumbnail_size=progress.c.thumbnail_size + sa.bindparam("pictured"))
 )
 _ADD_PREDICTIONS = predictions.insert().inline()
 
@@ -37,7 +39,7 @@ class Stored:
     settings: Record
     scorecard: Record
     events: int
-    images: int
+    stats: Record
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Entry:
     stats: Record = field(default_factory=dict)
     predictions: list[Record] = field(default_factory=list)
     changes: list[Record] = field(default_factory=list)
-    true_labels: dict[str, str] = field(default_factory=dict)
+    thumbnails: list[Record] = field(default_factory=list)
+    labelled: list[PastAnswer] = field(default_factory=list)
     stream: Record = field(default_factory=dict)
     snapshot: Record | None = None
 
@@ -86,7 +89,7 @@ def claim(db: sa.Connection, key: StreamKey, fingerprint: str, new_settings: Rec
         db.execute(progress.insert().values(stream_id=stream.id, model=fingerprint, **start))
         reached = db.execute(own).one()
     held = Claim(stream.id, fingerprint, reached.epoch)
-    return Stored(held, stream.settings, stream.scorecard, reached.events, reached.vitals.get("images", 0))
+    return Stored(held, stream.settings, stream.scorecard, reached.events, reached.vitals)
 
 
 def history(db: sa.Connection, stored: Stored) -> History:
@@ -104,9 +107,10 @@ def exists(db: sa.Connection, key: StreamKey) -> bool:
     return db.scalar(sa.select(streams.c.id).where(is_stream(key))) is not None
 
 
-def with_method(db: sa.Connection, method: str, shard: ShardAssignment) -> set[StreamKey]:
-    own = streams.select().where(shard.holds(streams.c.slot))
-    found = db.execute(own.where(streams.c.settings["method"].as_string() == method))
+def with_setting(db: sa.Connection, shard: ShardAssignment, name: str, value: str | None = None) -> set[StreamKey]:
+    """With no `value`, those that have any."""
+    setting, own = streams.c.settings[name].as_string(), streams.select().where(shard.holds(streams.c.slot))
+    found = db.execute(own.where(setting.is_not(None) if value is None else setting == value))
     return {StreamKey(row.owner, row.name) for row in found}
 
 
@@ -119,17 +123,21 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
         "was_epoch": claim.epoch,
         "was_events": entry.first,
     }
-    added = sum(row["size"] for row in entry.predictions)
-    now = {"events": entry.end, "vitals": entry.stats, "time": time.time(), "added": added}
+    added, pictured = (sum(row["size"] for row in rows) for rows in (entry.predictions, entry.thumbnails))
+    now = {"events": entry.end, "vitals": entry.stats, "time": time.time(), "added": added, "pictured": pictured}
     if not db.execute(_ADVANCE, was | now).rowcount:
         raise AcclimateError("The stream changed in the store meanwhile. Try again.", "unavailable")
     if entry.predictions:
         db.execute(_ADD_PREDICTIONS, [place | row for row in entry.predictions])
     if entry.changes:
         db.execute(changes.insert(), [place | row for row in entry.changes])
-    if entry.true_labels:
-        labelled = predictions.update().where(predictions.c.id.in_(entry.true_labels))
-        db.execute(labelled.values(true_label=sa.case(entry.true_labels, value=predictions.c.id)))
+    if entry.thumbnails:
+        db.execute(thumbnails.insert().inline(), [place | row for row in entry.thumbnails])
+    if entry.labelled:
+        id, truths = predictions.c.id, {answer.id: answer.true_label for answer in entry.labelled}
+        refused = id.in_([answer.id for answer in entry.labelled if answer.refused])
+        marks = {"true_label": sa.case(truths, value=id), "refused": refused}
+        db.execute(predictions.update().where(id.in_(truths)).values(marks))
     if entry.stream:
         db.execute(streams.update().filter_by(id=claim.stream_id).values(entry.stream))
     if entry.snapshot:

@@ -19,6 +19,7 @@ from tests.processes import run
 def test_help_and_the_client_need_only_the_light_install():
     script = (
         "import sys, acclimate, acclimate.cli.main, acclimate.cli.predict, acclimate.cli.label;"
+        "import acclimate.cli.review;"
         "acclimate.Client; print({'torch', 'onnxruntime', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "set()\n"

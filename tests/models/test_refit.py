@@ -89,7 +89,8 @@ def test_after_a_move_to_another_site_the_old_one_s_images_are_left_out(gaussian
     there = here[::-1] + np.resize(np.float32([2.5, -2.5]), here.shape[1])
     moved, fresh = Stream(bundle, StreamSettings(runs=False)), Stream(bundle, StreamSettings(runs=False))
     moved.predict(there[:320])
-    np.testing.assert_allclose(*(one.predict(here[:128]).probabilities[32:] for one in (moved, fresh)), atol=1e-4)
+    typical = here[Stream(bundle, StreamSettings()).predict(here).novelty < 0.2][:128]  # so both learn from all
+    np.testing.assert_allclose(*(one.predict(typical).probabilities[32:] for one in (moved, fresh)), atol=1e-4)
 
 
 def test_the_gaussians_are_drawn_toward_the_sources():

@@ -55,8 +55,8 @@ def test_labelled_blank_frames_are_counted_but_teach_nothing(bundle, features, t
 def test_a_loop_of_frames_does_not_push_the_others_out(gaussians):
     bundle, features, _ = gaussians
     stream = Stream(bundle, StreamSettings())
-    stream.predict(np.concatenate([features[:320], np.tile(features[320:328], (200, 1))]))
-    assert len(stream.state()["method.window.projected"]) == 328
+    answers = stream.predict(np.concatenate([features[:320], np.tile(features[320:328], (200, 1))]))
+    assert len(stream.state()["method.window.projected"]) == (answers.reasons[:328] == 0).sum() > 320
 
 
 def test_pictures_are_not_blank_and_nor_is_a_class_that_looks_so(bundle, features, familiar):

@@ -10,6 +10,7 @@ import acclimate
 from acclimate.cli.main import app
 from acclimate.cli.sheets import WRITTEN
 from acclimate.models.classifier.bundle import Manifest
+from acclimate.models.schemas.reports import ReviewRequest
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.service.api.conversation import Frame
 from acclimate.service.api.errors import _STATUSES
@@ -24,12 +25,16 @@ PINNED = Path(__file__).with_name("surface.txt")
 
 def call(name, function):
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-    return f"python {name}{inspect.Signature(parameters)}"
+    # A call may gain optional parameters at its end. It then keeps its earlier lines.
+    ends = [end for end in range(len(parameters)) if all(p.default is not p.empty for p in parameters[end:])]
+    *earlier, now = (f"python {name}{inspect.Signature(parameters[:end])}" for end in [*ends, len(parameters)])
+    return [now, *set(earlier).intersection(PINNED.read_text().splitlines())]
 
 
 def python_names(model, client):
     yield from (f"python acclimate.{name}" for name in acclimate.__all__)
-    yield from (call(name, getattr(acclimate, name)) for name in ("Client", "load", "train"))
+    for name in ("Client", "load", "train"):
+        yield from call(name, getattr(acclimate, name))
     objects = {
         "model": model,
         "model.stream()": model.stream(),
@@ -39,7 +44,7 @@ def python_names(model, client):
     for title, one in objects.items():
         for name, member in inspect.getmembers(one):
             if not name.startswith("_"):
-                yield call(f"{title}.{name}", member) if callable(member) else f"python {title}.{name}"
+                yield from call(f"{title}.{name}", member) if callable(member) else [f"python {title}.{name}"]
     yield from (f"python Prediction.{name}" for name in acclimate.Prediction.model_fields)
 
 
@@ -63,7 +68,7 @@ def fields(name, schema):
 
 def shapes():
     """What OpenAPI's components leave out. A manifest is the JSON of `inspect` and `/v1/model`."""
-    requests = Images, Labels, StreamChange, Frame, SocketQuery
+    requests = Images, Labels, ReviewRequest, StreamChange, Frame, SocketQuery
     for shape in (*requests, StreamSettings, TrainingSettings, Evaluation, Manifest):
         yield from fields(shape.__name__, shape.model_json_schema(mode="serialization"))
 
@@ -83,7 +88,7 @@ def routes(http):
 def used(client, files):
     """Takes the routes that OpenAPI leaves out, and gives every metric a sample, which shows its labels."""
     answers = list(client.stream("a").pipeline(files))
-    client.label([{"id": answer.id, "true_label": answer.label} for answer in answers])
+    client.label([{"id": answer.id, "true_label": answer.label} for answer in answers], sample="complete")
     assert client.http.get("/").is_success and client.http.get("/v1/streams/b").is_error
     return ["route GET /", "route WS /v1/streams/{name}/ws"]
 

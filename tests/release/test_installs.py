@@ -47,9 +47,9 @@ def test_the_demo_works_when_installed(origin, wheel, tmp_path):
     with environment(tmp_path) as programs:
         subprocess.run([programs / "pip", "install", "--quiet", requirement], check=True)
         printed = subprocess.check_output([programs / "acclimate", "demo"], cwd=tmp_path, text=True)
-    frozen, adapted = map(float, re.findall(r"([\d.]+)%", printed))
-    assert adapted > frozen > 30
-    assert "Try next" in printed
+    frozen, adapted, taught = map(float, re.findall(r"([\d.]+)%", printed))
+    assert taught > adapted > frozen > 30
+    assert "30 labels: Adapting gains" in printed and "Try next" in printed
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

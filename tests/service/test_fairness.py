@@ -150,7 +150,9 @@ def test_many_labels_take_few_statements(bundle_path, store, shifted):
 
             named = [{"id": id} for id in ids * 10] + [{"stream": "camera", "ref": str(i)} for i in range(1000)]
             named += [{"id": f"{i:08x}"} for i in range(7000)]
-            statuses = await add_labels(engine, OwnerScope(), [Label(**one, true_label="one") for one in named])
+            statuses = (
+                await add_labels(engine, OwnerScope(), [Label(**one, true_label="one") for one in named])
+            ).statuses
             return Counter(statuses), len(statements)
 
     statuses, statements = asyncio.run(scenario())
@@ -169,7 +171,7 @@ def test_labels_for_many_streams_are_all_stored_with_few_in_memory(bundle_path, 
                 return await load(*arguments)
 
             monkeypatch.setattr(sessions, "_load", counted)
-            statuses = await add_labels(engine, OwnerScope(), [Label(id=id, true_label="one") for id in ids])
+            statuses = (await add_labels(engine, OwnerScope(), [Label(id=id, true_label="one") for id in ids])).statuses
             reports = [await engine.run(Describe(StreamKey("local", str(name)))) for name in range(30)]
             return statuses, [report.labels for report in reports], max(alive)
 

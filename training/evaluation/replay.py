@@ -1,6 +1,7 @@
 """What adaptation would do, found by replaying labelled images through the server's own streams."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, get_args
 
@@ -11,6 +12,7 @@ from ...models.arrays import Array, entropy
 from ...models.classifier.bundle import Bundle, Figures
 from ...models.encoders.runtime import BATCH, Runtime
 from ...models.errors import AcclimateError, unknown
+from ...models.schemas.evidence import Evidence, Purpose
 from ...models.schemas.expected_mix import check_expected_mix
 from ...models.schemas.stream_settings import DEFAULT_METHOD, MethodName, StreamSettings
 from ...models.streams.answers import Answers
@@ -20,6 +22,7 @@ from ..data.dataset import Dataset, Entry, domains_named, of_classes
 from ..data.features import features_of, pixel_batches, readable
 from ..progress import say, some, track
 from .baselines import lame, t3a, tent
+from .labelled import Labeller
 from .scenarios import ACROSS_DOMAINS, SCENARIOS
 from .scores import calibration_error, figures, recalls
 
@@ -40,6 +43,12 @@ class Result(Figures):
     """What the stream would have said with no labels."""
     estimated_accuracy_range: tuple[float, float] | None = None
     recall: dict[str, float]
+    review_rate: float | None = None
+    """The share of the answers that the stream would have sent to a person."""
+    passed_error: float | None = None
+    """The error rate among the others."""
+    evidence: Evidence | None = None
+    """With `--labels`: what they prove of the first half's answers."""
     curve: list[tuple[int, float]] = Field(exclude=True)
     """Images so far, and the accuracy since the last point."""
 
@@ -57,6 +66,16 @@ class Evaluation(BaseModel):
     """How each frozen head does on each domain."""
 
 
+@dataclass(frozen=True)
+class Replayed:
+    """The published methods give only probabilities."""
+
+    probabilities: Array  # [N, C]
+    estimate: Estimate | None = None
+    passed: Array | None = None  # [N]: not sent to a person
+    evidence: Evidence | None = None
+
+
 def evaluate(
     bundle: Bundle,
     runtime: Runtime,
@@ -67,7 +86,10 @@ def evaluate(
     seed: int,
     skip_unreadable: bool = False,
     settings: StreamSettings = DEFAULTS,
+    labels: int | None = None,
+    purpose: Purpose | None = None,
 ) -> Evaluation:
+    """With a number of `labels`, each stream gets them after its first half, and only its second is measured."""
     methods = _chosen("method", methods or ["frozen", DEFAULT_METHOD], METHODS)
     scenarios = _chosen("scenario", scenarios or ["as-is", "shuffled"], list(SCENARIOS))
     check_expected_mix(settings.expected_mix, bundle.manifest.classes)
@@ -92,11 +114,13 @@ def evaluate(
     frozen_right = bundle.predict(z).probabilities.argmax(1) == data.labels
     results = []
     for (domain, own, scenario), method in track(product(streams, methods), len(streams) * len(methods), "Replaying"):
-        rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], np.random.default_rng(seed))]
-        answered = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings)
-        results.append(
-            _result(data.take(rows), frozen_right[rows], *answered, domain=domain, method=method, scenario=scenario)
-        )
+        random = np.random.default_rng(seed)
+        rows = own[SCENARIOS[scenario](data.labels[own], data.origins[own], random)]
+        half = 0 if labels is None else len(rows) // 2
+        labeller = Labeller(data.labels[rows[:half]], labels or 0, purpose, random) if half else None
+        replayed = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings, labeller)
+        names = {"domain": domain, "method": method, "scenario": scenario}
+        results.append(_result(data.take(rows[half:]), frozen_right[rows[half:]], replayed, **names))
     return Evaluation(
         results=results,
         precision=runtime.precision,
@@ -105,22 +129,35 @@ def evaluate(
 
 
 def replay(
-    bundle: Bundle, method: str, z: Array, images: Array, device: str, settings: StreamSettings
-) -> tuple[Array, Estimate | None]:
-    """A method's probabilities along one stream, and its estimate of their accuracy if it has one."""
-    if method == "t3a":
-        return t3a(bundle, z), None
-    if method == "lame":
-        return lame(bundle, z), None
+    bundle: Bundle,
+    method: str,
+    z: Array,
+    images: Array,
+    device: str,
+    settings: StreamSettings,
+    labeller: Labeller | None = None,
+) -> Replayed:
+    """A method's answers along one stream, after those that a `labeller` may label. Baselines take no labels."""
+    first = len(labeller.truths) if labeller else 0
+    if method in ("t3a", "lame"):
+        return Replayed((t3a if method == "t3a" else lame)(bundle, z)[first:])
     if method == "tent":
-        return tent(bundle, images, device), None
+        return Replayed(tent(bundle, images, device)[first:])
     stream = Stream(bundle, settings.model_copy(update={"method": method}), device)
-    if stream.settings.private_encoder:
-        batches = zip(range(0, len(z), BATCH), pixel_batches(images, bundle.manifest.preprocessing), strict=True)
-        answers = Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
-    else:
-        answers = stream.predict(z)
-    return answers.probabilities, Estimate.of(bundle, *whole_stats(bundle, z, answers))
+    if labeller:
+        labeller.label(stream, _answers(stream, z[:first], images[:first]), z[:first])
+    answers = _answers(stream, z[first:], images[first:])
+    estimate = Estimate.of(bundle, *whole_stats(bundle, z[first:], answers))
+    return Replayed(
+        answers.probabilities, estimate, answers.reasons == 0, stream.stats().evidence if labeller else None
+    )
+
+
+def _answers(stream: Stream, z: Array, images: Array) -> Answers:
+    if not stream.settings.private_encoder:
+        return stream.predict(z)
+    batches = zip(range(0, len(z), BATCH), pixel_batches(images, stream.bundle.manifest.preprocessing), strict=True)
+    return Answers.join(*(stream.predict(z[start : start + BATCH], pixels) for start, pixels in batches))
 
 
 def whole_stats(bundle: Bundle, z: Array, answers: Answers) -> tuple[float, float, int]:
@@ -137,10 +174,8 @@ def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _result(
-    data: Dataset, frozen_right: Array, probabilities: Array, estimate: Estimate | None, **names: Any
-) -> Result:
-    labels = data.labels
+def _result(data: Dataset, frozen_right: Array, replayed: Replayed, **names: Any) -> Result:
+    labels, probabilities, estimate, passed = data.labels, replayed.probabilities, replayed.estimate, replayed.passed
     right = probabilities.argmax(1) == labels
     stretches = np.array_split(np.arange(len(data)), np.clip(len(data) // BATCH, 1, CURVE_POINTS))
     return Result(
@@ -151,6 +186,9 @@ def _result(
         estimated_accuracy=estimate.accuracy if estimate else None,
         estimated_accuracy_range=estimate.range if estimate else None,
         recall={data.classes[label]: share for label, share in recalls(probabilities, labels).items()},
+        review_rate=None if passed is None else 1 - passed.mean(),
+        passed_error=1 - right[passed].mean() if passed is not None and passed.any() else None,
+        evidence=replayed.evidence,
         curve=[(rows[-1] + 1, right[rows].mean()) for rows in stretches],
     )
 

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
-from ..progress import percent
+from ..progress import evidence_in_words, percent
 from .replay import Evaluation, Result
 
 _STYLE = """
@@ -24,17 +24,26 @@ svg { max-width: 100%; height: auto }
 
 def results_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
     header = ["Domain", "Scenario", "Method", "Images", "Accuracy", "Gain", "Balanced", "Lowest recall"]
-    header += ["Calibration error", "Estimated accuracy"]
+    header += ["Calibration error", "Estimated accuracy", "To a person", "Errors passed"]
     rows = []
     for r in results:
         weakest = min(r.recall, key=r.recall.__getitem__)
         row = [r.domain, r.scenario, r.method, str(r.samples), percent(r.accuracy), f"{100 * r.gain:+.1f}"]
         row += [percent(r.balanced_accuracy), f"{percent(r.recall[weakest])} {weakest}"]
-        rows.append([*row, percent(r.calibration_error), _estimate(r)])
+        rows.append([*row, percent(r.calibration_error), _estimate(r), percent(r.review_rate), percent(r.passed_error)])
     for scenario, method in dict.fromkeys((r.scenario, r.method) for r in results):
         if len(alike := [r for r in results if (r.scenario, r.method) == (scenario, method)]) > 1:
-            rows.append(["(mean)", scenario, method, *_over_domains(alike), "", "", ""])
+            rows.append(["(mean)", scenario, method, *_over_domains(alike), *[""] * 5])
     return header, rows
+
+
+def findings(results: Sequence[Result]) -> list[str]:
+    """What each adapting stream's labels would have told its user."""
+    return [
+        f"{r.domain}, {r.scenario}, {r.method}, before the labels: {evidence_in_words(r.evidence)}"
+        for r in results
+        if r.evidence and r.method != "frozen"
+    ]
 
 
 def _estimate(result: Result) -> str:
@@ -69,6 +78,7 @@ def write_report(path: Path, manifest: Manifest, evaluation: Evaluation) -> None
         f"<style>{_STYLE}</style><h1>Evaluation of the bundle {escape(manifest.fingerprint)}</h1>",
         "<p>Gain is in points of accuracy over the frozen model. The estimate and its range use no labels.</p>",
         _table(*results_table(evaluation.results)),
+        *(f"<p>{escape(sentence)}</p>" for sentence in findings(evaluation.results)),
         "<h2>Domain × head</h2><p>Each frozen head's accuracy on each domain, and its mean entropy in nats.</p>",
         _table(heads, matrix),
     ]

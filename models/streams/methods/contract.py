@@ -8,6 +8,7 @@ from ...classifier.heads import HeadOutput
 from ...rows import Rows
 from ...schemas.rule import Rule
 from ...schemas.stream_settings import StreamSettings
+from ..class_mix import ClassMix
 from ..labels import LabelledExamples
 
 
@@ -51,8 +52,11 @@ class Method(Protocol):
 
     def learn(self, batch: Answered) -> None: ...
 
-    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
-        """Takes the stream's settings and all its labelled images, when either has changed."""
+    def update(self, settings: StreamSettings, labelled: LabelledExamples, mix: ClassMix) -> None:
+        """Takes the stream's settings, all its labelled images and its site's mix, when any has changed."""
+
+    def answer_again(self, positions: Array, z: Array) -> Array | None:
+        """Today's probabilities [N, C] for past images, as if they had no labels. None if it cannot unlearn those."""
 
     def state(self) -> Tensors:
         """What was learnt without labels: finite, of bounded size, and with no image in it."""

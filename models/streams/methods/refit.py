@@ -8,6 +8,7 @@ import numpy as np
 from ...arrays import Array, Tensors, nest, unnest
 from ...classifier.bundle import Bundle
 from ...classifier.heads import HeadOutput
+from ...schemas.rule import Rule
 from ...schemas.stream_settings import StreamSettings
 from ..class_mix import ClassMix
 from ..labels import LabelledExamples
@@ -17,12 +18,15 @@ from .discriminant import fit_discriminant
 from .runs import follow_runs, pull_of
 from .window import PERIOD, Window
 
+FOLDS = 5
+
 
 class Refit:
     period = PERIOD
 
     def __init__(self, bundle: Bundle, settings: StreamSettings, labelled: LabelledExamples) -> None:
         self._bundle, self._settings, self._labelled = bundle, settings, labelled
+        self._mix = ClassMix.of(settings.expected_mix, bundle.manifest.classes, bundle.sources.mix)
         self._classifier: Classifier | None = None  # made when next needed, and stored only while pinned
         self._pull = 0.0
         self._window: Window | None = None
@@ -54,12 +58,20 @@ class Refit:
         self._window = Window.join(self._window, Window.of(batch)).without_copies(len(batch))
         self._classifier = None
 
-    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
+    def update(self, settings: StreamSettings, labelled: LabelledExamples, mix: ClassMix) -> None:
         if not self._settings.mode == settings.mode == "pinned":
             self._classifier = None
-        self._settings, self._labelled = settings, labelled
+        self._settings, self._labelled, self._mix = settings, labelled, mix
         if settings.mode == "pinned":
             self._fitted()
+
+    def answer_again(self, positions: Array, z: Array) -> Array:
+        x, frozen = self._bundle.sources.project(z), self._bundle.predict(z, self._rule).probabilities
+        probabilities, taught = self._fitted()(x, frozen).copy(), np.isin(positions, self._labelled.positions)
+        for fold in np.array_split(np.flatnonzero(taught), FOLDS):
+            if len(fold):
+                probabilities[fold] = self._fit_to(self._labelled.without(positions[fold]))(x[fold], frozen[fold])
+        return probabilities
 
     def state(self) -> Tensors:
         window = self._window.columns() if self._window else {}
@@ -71,15 +83,18 @@ class Refit:
         self._window = Window(**columns) if (columns := unnest("window", state)) else None
         self._classifier = Classifier.from_tensors(pinned) if (pinned := unnest("classifier", state)) else None
 
+    @property
+    def _rule(self) -> Rule:
+        return self._settings.applied_to(self._bundle.manifest.rule)
+
     def _fitted(self) -> Classifier:
         if self._classifier is None:
-            manifest = self._bundle.manifest
-            self._pull = pull_of(self._window.frozen(len(manifest.classes))) if self._window else 0.0
-            rule = self._settings.applied_to(manifest.rule)
-            self._classifier = Classifier.of(self._bundle, rule, self._window, self._labelled, self._fit())
+            self._pull = pull_of(self._window.frozen(len(self._previous))) if self._window else 0.0
+            self._classifier = self._fit_to(self._labelled)
         return self._classifier
 
+    def _fit_to(self, labelled: LabelledExamples) -> Classifier:
+        return Classifier.of(self._bundle, self._rule, self._window, labelled, self._fit())
+
     def _fit(self) -> Fit:
-        bundle = self._bundle
-        mix = ClassMix.of(self._settings.expected_mix, bundle.manifest.classes, bundle.sources.mix)
-        return partial(fit_discriminant, bundle.sources, bundle.opinions, mix)
+        return partial(fit_discriminant, self._bundle.sources, self._bundle.opinions, self._mix)

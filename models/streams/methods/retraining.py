@@ -10,6 +10,7 @@ from ...classifier.bundle import Bundle
 from ...classifier.heads import HeadOutput, Heads
 from ...rows import Rows, newest_of_each_class
 from ...schemas.stream_settings import StreamSettings
+from ..class_mix import ClassMix
 from ..labels import LabelledExamples
 from .contract import Answered, Question
 
@@ -51,7 +52,7 @@ class Retraining:
     def __init__(self, bundle: Bundle, settings: StreamSettings, labelled: LabelledExamples, student: Student) -> None:
         self._bundle = bundle
         self._student = student
-        self.update(settings, labelled)
+        self._settings, self._labelled = settings, labelled
         self._trained = False
         self._memory: Examples | None = None
         self._watched = np.zeros((0, 2), np.int64)  # its own answers, and the frozen model's
@@ -105,8 +106,11 @@ class Retraining:
         self._watched = keep_last(WATCHED, self._watched, np.stack([batch.labels, batch.frozen.argmax(1)], axis=1))
         return variety(self._watched[:, 0]) < COLLAPSED * variety(self._watched[:, 1])
 
-    def update(self, settings: StreamSettings, labelled: LabelledExamples) -> None:
+    def update(self, settings: StreamSettings, labelled: LabelledExamples, mix: ClassMix) -> None:
         self._settings, self._labelled = settings, labelled
+
+    def answer_again(self, positions: Array, z: Array) -> None:
+        return None
 
     def state(self) -> Tensors:
         memory = self._memory.columns() if self._memory and not self._student.needs_pixels else {}

@@ -5,18 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, squared_distances
 from ...classifier.opinions import filled, likeliest
-from ...classifier.screening import same_frame_distance
+from ...classifier.screening import copy_distance
 from ...classifier.sources import Sources
 from ...rows import Rows
 from .contract import Answered
 
 WINDOW = 1024  # images
 PERIOD = 32  # images between fits
-COPY = 0.25  # of the distance at which consecutive frames are the same: among a thousand, some lie near by chance
-# Two batches are from different scenes if their shifts differ by this much, and by this share of their sizes.
-SCENE_DISTANCE, SCENE_SHARE = 10.0, 0.6
 
 
 @dataclass(frozen=True)
@@ -35,10 +32,10 @@ class Window(Rows):
     def without_copies(self, added: int) -> Self:
         """Each of the last `added` images replaces its earlier copies, so that a loop of frames cannot fill it."""
         x = self.projected.astype(np.float32)
-        lengths, first = np.square(x).sum(1), len(x) - added
-        distances = lengths[:, None] + lengths[first:] - 2 * x @ x[first:].T
+        first = len(x) - added
+        distances = squared_distances(x, x[first:])
         earlier = np.arange(len(x))[:, None] < np.arange(first, len(x))
-        copied = (earlier & (distances < COPY * same_frame_distance(x.shape[1]))).any(1)
+        copied = (earlier & (distances < copy_distance(x.shape[1]))).any(1)
         return self.take(np.flatnonzero(~copied)[-WINDOW:])
 
 
@@ -47,7 +44,4 @@ def same_scene(sources: Sources, x: Array, frozen: Array) -> Array:
     starts = np.arange(len(x), 0, -PERIOD)[::-1].clip(PERIOD) - PERIOD
     counts = np.diff(starts, append=len(x))
     shifts = (np.add.reduceat(x, starts) - np.add.reduceat(frozen, starts) @ sources.means) / counts[:, None]
-    chance = sources.noise / counts
-    sizes = sources.size(shifts) - chance
-    apart = sources.size(shifts - shifts[-1]) - chance - chance[-1]
-    return np.repeat(apart <= np.maximum(SCENE_DISTANCE, SCENE_SHARE * (sizes + sizes[-1])), counts)
+    return np.repeat(sources.alike_the_last(shifts, counts), counts)

@@ -1,0 +1,27 @@
+"""What labels that were drawn with known chances prove of a stream."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Purpose = Literal["teach", "measure"]
+Sample = Literal["random", "complete"]
+
+
+class Interval(BaseModel):
+    """An estimate, and the bounds that hold the truth with a chance of 95%."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Evidence(BaseModel):
+    labels: int = 0
+    """The labelled images that it rests on."""
+    accuracy: Interval | None = None
+    frozen_accuracy: Interval | None = None
+    gain: Interval | None = None
+    """The method's accuracy, less the frozen model's."""
+    verdict: Literal["helps", "harms", "undecided"] = "undecided"
+    summary: str = "Undecided: no labels measure it yet. Label about 40 that review chooses to measure."

@@ -1,0 +1,31 @@
+"""Whether a stream needs attention, and why."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Level = Literal["ok", "unknown", "watch", "trouble"]  # in rising order
+Code = Literal[
+    "low_accuracy",
+    "harm",
+    "collapse",
+    "contradicting_labels",
+    "contradicted_mix",
+    "unlabelled_shift",
+    "many_blank",
+    "many_novel",
+    "uncalibrated",
+    "silent",
+]
+
+
+class Reason(BaseModel):
+    code: Code
+    message: str
+    """What was seen, and what to do."""
+
+
+class Status(BaseModel):
+    level: Level = "unknown"
+    reasons: list[Reason] = []
+    """The worst first."""

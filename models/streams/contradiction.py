@@ -1,0 +1,27 @@
+"""Notices labels that have nothing to do with their images, as when a sheet has slipped by a row or a class."""
+
+import numpy as np
+
+from ..arrays import Array
+from .labels import Outcomes
+
+FEWEST = 20  # labels
+CHANCE_KAPPA = 0.15  # Cohen's: under this, labels and answers agree no more than by chance
+AGREEMENT = 0.6  # and they must surely agree less often than this, since kappa is 0 where nearly all is one class
+
+
+def contradicting(outcomes: Outcomes, classes: int) -> int:
+    """How many of the latest labels contradict both the method and the frozen model wholesale. Usually 0."""
+    known = outcomes.take(outcomes.labels < classes)
+    counts = {min(len(known), FEWEST * 2**doubling) for doubling in range(8)} if len(known) >= FEWEST else set()
+    latest = (known.take(slice(-count, None)) for count in counts)
+    return max(
+        (len(o) for o in latest if _unrelated(o.labels, o.adapted) and _unrelated(o.labels, o.frozen)), default=0
+    )
+
+
+def _unrelated(labels: Array, answers: Array) -> bool:
+    agreement, classes = float((labels == answers).mean()), max(labels.max(), answers.max()) + 1
+    by_chance = np.bincount(labels, minlength=classes) @ np.bincount(answers, minlength=classes) / len(labels) ** 2
+    surely_under = agreement + 1 / len(labels) ** 0.5  # two standard errors at most
+    return bool(agreement - by_chance < CHANCE_KAPPA * (1 - by_chance) and surely_under < AGREEMENT)

@@ -1,0 +1,48 @@
+"""The latest predictions of a stream that has no store, so that they can be reviewed and labelled."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from ..arrays import Array
+from ..classifier.bundle import Manifest
+from ..schemas.identity import LOCAL
+from ..schemas.prediction import Prediction
+from ..schemas.reports import Label, PastPrediction
+from .answers import KEPT_PROBABILITIES, Answers
+from .labelling import PastAnswer
+from .review.pool import HORIZON
+
+
+class History:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._by_id: OrderedDict[str, tuple[PastAnswer, PastPrediction]] = OrderedDict()
+        self._ids_by_ref: dict[str | None, str] = {}
+
+    def add(self, predictions: Sequence[Prediction], answers: Answers, features: Array) -> None:
+        classes, fingerprint = self._manifest.classes, self._manifest.fingerprint
+        shared = {"owner": LOCAL, "stream": None, "model": fingerprint, "time": datetime.now(UTC), "true_label": None}
+        for i, chances in enumerate(answers.likeliest(classes, KEPT_PROBABILITIES)):
+            told, adapted = predictions[i], classes[answers.adapted_labels[i]]
+            own = {"probabilities": chances, "heads": None, "adapted_label": adapted}
+            z = features[i].astype("<f2").tobytes()
+            answer = PastAnswer(told.id, fingerprint, int(answers.positions[i]), adapted, told.frozen_label, z)
+            self._by_id[told.id] = answer, PastPrediction.model_validate(vars(told) | shared | own)
+            self._ids_by_ref[told.ref] = told.id
+        while len(self._by_id) > HORIZON:
+            id, (_, oldest) = self._by_id.popitem(last=False)
+            if self._ids_by_ref[oldest.ref] == id:
+                del self._ids_by_ref[oldest.ref]
+
+    def at(self, positions: Array) -> list[PastAnswer]:
+        wanted = set(positions.tolist())
+        return [answer for answer, _ in self._by_id.values() if answer.position in wanted]
+
+    def prediction(self, id: str) -> PastPrediction:
+        return self._by_id[id][1]
+
+    def named_by(self, label: Label) -> PastAnswer | None:
+        """A ref that was sent more than once means its latest prediction."""
+        id = self._ids_by_ref.get(label.ref, "") if label.id is None else label.id
+        return self._by_id[id][0] if id in self._by_id else None

@@ -1,0 +1,129 @@
+"""From labels as users send them, by class name, to a stream's scorecard and its learning."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import default_rng
+
+from ..arrays import Array
+from ..classifier.bundle import Manifest
+from ..schemas.reports import Label, Labelling, LabelStatus, ReviewRequest
+from .labels import NO_LABEL, Outcomes
+from .review.pool import PastImages
+from .scorecard import Scorecard
+from .stream import Stream
+
+MAX_NEW_CLASSES = 100  # of one stream
+_WARNED_OF = ("contradicting_labels", "contradicted_mix")
+
+
+@dataclass
+class PastAnswer:
+    """What labels and review need of a prediction."""
+
+    id: str
+    model: str  # the bundle's fingerprint
+    position: int
+    adapted_label: str
+    frozen_label: str
+    features: bytes  # fp16
+    true_label: str | None = None
+    refused: bool = False  # its latest label named no class
+
+
+@dataclass(frozen=True)
+class LabelEvent:
+    """Labels as a store keeps them. A live stream takes them in this form too, so that a replay cannot differ."""
+
+    detail: dict[str, Any]
+    features: bytes  # repeated here, so that a replay needs no older row
+
+    @classmethod
+    def of(cls, manifest: Manifest, answers: Sequence[PastAnswer], declared: bool) -> Self:
+        images = past_images(manifest, answers)
+        numbers = {None: NO_LABEL} | {name: c for c, name in enumerate(manifest.classes)}
+        labels = [numbers.get(answer.true_label, len(manifest.classes)) for answer in answers]
+        columns = {name: getattr(images, name).tolist() for name in ("positions", "adapted", "frozen")}
+        return cls(columns | {"labels": labels, "declared": declared}, images.features.tobytes())
+
+    def apply(self, stream: Stream) -> Array:
+        outcomes = Outcomes(*(np.array(self.detail[name]) for name in Outcomes.__dataclass_fields__))
+        features = np.frombuffer(self.features, "<f2").reshape(len(outcomes), -1)
+        return stream.add_labels(outcomes, features, self.detail.get("declared", False))
+
+
+def past_images(manifest: Manifest, answers: Sequence[PastAnswer]) -> PastImages:
+    numbers = {name: c for c, name in enumerate(manifest.classes)}
+    return PastImages(
+        positions=np.array([answer.position for answer in answers]),
+        adapted=np.array([numbers[answer.adapted_label] for answer in answers]),
+        frozen=np.array([numbers[answer.frozen_label] for answer in answers]),
+        features=np.stack([np.frombuffer(answer.features, "<f2") for answer in answers]),
+    )
+
+
+def choose(stream: Stream, candidates: Sequence[PastAnswer], request: ReviewRequest) -> list[str]:
+    """The ids of the predictions to label."""
+    if not candidates:
+        return []
+    images, ids = past_images(stream.bundle.manifest, candidates), {a.position: a.id for a in candidates}
+    return [ids[position] for position in stream.review(images, request.count, request.purpose, default_rng())]
+
+
+def give_labels(
+    stream: Stream,
+    scorecard: Scorecard,
+    labels: Sequence[tuple[PastAnswer, Label]],
+    how: Labelling,
+    classes_of: Mapping[str, Collection[str]],
+) -> tuple[list[LabelStatus], LabelEvent | None]:
+    """Changes the answers too. `classes_of` has every bundle that gave one of them."""
+    manifest = stream.bundle.manifest
+    statuses = [
+        _withdraw(scorecard, answer, label)
+        if how.withdraw
+        else _enter(scorecard, answer, label, classes_of[answer.model])
+        for answer, label in labels
+    ]
+    changed = [
+        i
+        for i, (answer, _) in enumerate(labels)
+        if statuses[i] in ("recorded", "withdrawn") and answer.model == manifest.fingerprint
+    ]
+    if not changed:
+        return statuses, None
+    event = LabelEvent.of(manifest, [labels[i][0] for i in changed], declared=how.sample is not None)
+    for i in np.array(changed)[event.apply(stream)]:
+        statuses[i] = "applied"
+    return statuses, event
+
+
+def warnings_of(stream: Stream) -> list[str]:
+    return [reason.message for reason in stream.stats().status.reasons if reason.code in _WARNED_OF]
+
+
+def _enter(scorecard: Scorecard, answer: PastAnswer, label: Label, classes: Collection[str]) -> LabelStatus:
+    name = label.true_label
+    room = name in scorecard.classes or len(scorecard.classes.keys() - classes) < MAX_NEW_CLASSES
+    if name in classes or (label.new_class and room):
+        _mark(scorecard, answer, name, refused=False)
+        return "recorded"
+    _mark(scorecard, answer, answer.true_label, refused=True)
+    return "unknown_class"
+
+
+def _withdraw(scorecard: Scorecard, answer: PastAnswer, label: Label) -> LabelStatus:
+    """Only the label that is named, so that withdrawing an upload spares what has been corrected since."""
+    if answer.true_label not in (None, label.true_label):
+        _mark(scorecard, answer, answer.true_label, refused=False)
+        return "other_label"
+    _mark(scorecard, answer, None, refused=False)
+    return "withdrawn"
+
+
+def _mark(scorecard: Scorecard, answer: PastAnswer, truth: str | None, refused: bool) -> None:
+    scorecard.count(truth, answer.adapted_label, answer.frozen_label, replacing=answer.true_label)
+    scorecard.refused += refused - answer.refused
+    answer.true_label, answer.refused = truth, refused

@@ -1,0 +1,1 @@
+"""Choosing the images to label, and what their labels prove."""

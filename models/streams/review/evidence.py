@@ -1,0 +1,49 @@
+"""A stream's accuracy and gain, from the draws that have their labels."""
+
+import math
+
+import numpy as np
+
+from ...arrays import Array
+from ...schemas.evidence import Evidence, Interval
+from .betting import interval
+from .measure import Draws
+
+SLIGHT = 0.02  # a gain or loss within this is not worth more labels
+MOST_ADVISED = 500  # labels
+
+
+def evidence_of(draws: Draws) -> Evidence:
+    if not len(draws):
+        return Evidence()
+    labels, reach = len(np.unique(draws.positions)), float(draws.ceilings[:, 1].max())
+    wins = (draws.adapted == draws.labels).astype(float) - (draws.frozen == draws.labels)
+    gain = interval(draws.weights * wins, np.ones(len(draws)), -reach, reach)
+    return Evidence(
+        labels=labels,
+        accuracy=accuracy_of(draws, draws.adapted),
+        frozen_accuracy=accuracy_of(draws, draws.frozen),
+        gain=gain,
+        verdict="helps" if gain.low > 0 else "harms" if gain.high < 0 else "undecided",
+        summary=_summary(gain, labels),
+    )
+
+
+def accuracy_of(draws: Draws, answers: Array) -> Interval:
+    return interval(answers == draws.labels, draws.weights, 0, 1, float(draws.ceilings.max()))
+
+
+def _summary(gain: Interval, labels: int) -> str:
+    low, high = math.floor(100 * gain.low), math.ceil(100 * gain.high)
+    if gain.low > 0:
+        return f"Adapting gains {low} to {high} points here."
+    if gain.high < 0:
+        return f"Adapting loses {-high} to {-low} points here."
+    if max(-gain.low, gain.high) <= SLIGHT:
+        return f"Adapting changes the accuracy by at most {100 * SLIGHT:.0f} points here."
+    # An interval narrows with the root of the labels. It must leave 0 behind, or else fit within the slight.
+    margin = gain.value - gain.low if gain.value > 0 else gain.high - gain.value
+    more = labels * ((margin / max(abs(gain.value), SLIGHT)) ** 2 - 1)
+    advice = f"about {10 * max(1, math.ceil(more / 10))}" if more < MOST_ADVISED else f"over {MOST_ADVISED}"
+    advice = advice if labels >= 20 else "about 40"  # too few to tell how many it will take
+    return f"Undecided: label {advice} more. So far the gain lies between {low:+} and {high:+} points."

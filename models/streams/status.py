@@ -1,0 +1,118 @@
+"""The one judgement of a stream. The commands, the page and the metrics show it, and hold no thresholds."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self, get_args
+
+from ..schemas.evidence import Interval
+from ..schemas.stats import StreamStats
+from ..schemas.status import Code, Level, Reason, Status
+
+ENOUGH_IMAGES, ENOUGH_LABELS = 32, 20
+LOW_ACCURACY = 0.8  # of the accuracy on validation
+SHIFTED = 5.0
+COLLAPSED = 0.6  # of the frozen model's variety
+COLLAPSE_SHOWS_AFTER = 256  # images
+MANY, MOST = 0.2, 0.5  # of the recent images
+LEAST_SILENCE = 3600  # seconds
+UNUSUAL_SILENCE = 3  # times the stream's longest pause
+PAUSE_HALF_LIFE = 30 * 86_400  # seconds
+
+Finding = tuple[Level, Code, str]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the judgement needs beyond a stream's stats."""
+
+    images: int  # since it started or was reset
+    site_labels: int  # since its site last changed
+    accuracy: Interval | None  # of the answers that clients get, by the latest labels
+    validation_accuracy: float
+    contradicting: int  # labels
+    contradicted_class: str | None  # of `expected_mix`
+    uncalibrated: bool
+
+
+def status_of(stats: StreamStats, facts: Facts) -> Status:
+    enough = facts.images >= ENOUGH_IMAGES
+    findings = [*_from_labels(stats, facts), *(_from_images(stats, facts) if enough else ())]
+    return _with(Status(level="ok" if enough else "unknown"), findings)
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """When a served stream's images come. Silence is the one reason that arises while nothing happens."""
+
+    last: float | None = None  # by the clock
+    longest_pause: float = 0.0
+
+    def beaten(self) -> Self:
+        pause = max(0.0, (now := time.time()) - (self.last or now))
+        return type(self)(now, max(pause, self.longest_pause * 0.5 ** (pause / PAUSE_HALF_LIFE)))
+
+    def applied_to(self, status: Status) -> Status:
+        seconds = time.time() - self.last if self.last else 0.0
+        if seconds < max(LEAST_SILENCE, UNUSUAL_SILENCE * self.longest_pause):
+            return status
+        span = f"{seconds / 86_400:.0f} days" if seconds >= 2 * 86_400 else f"{seconds / 3600:.1f} hours"
+        message = f"No image has come for {span}. Check the camera and its connection, or delete the stream."
+        return _with(status, [("watch", "silent", message)])
+
+
+def _with(status: Status, findings: list[Finding]) -> Status:
+    rank = get_args(Level).index
+    findings = sorted(findings, key=lambda finding: -rank(finding[0]))
+    level = max([status.level, *(level for level, _, _ in findings)], key=rank)
+    return Status(level=level, reasons=status.reasons + [Reason(code=code, message=text) for _, code, text in findings])
+
+
+def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
+    if facts.contradicting:
+        message = (
+            f"The last {facts.contradicting} labels agree with the answers no more than by chance. If a sheet has "
+            "slipped by a row or a class, withdraw its labels. If they are right, the stream learns from them."
+        )
+        yield "trouble", "contradicting_labels", message
+    floor = LOW_ACCURACY * facts.validation_accuracy
+    if (accuracy := facts.accuracy) and accuracy.value < floor:
+        message = (
+            f"The latest labels put the accuracy at {accuracy.low:.0%} to {accuracy.high:.0%}, against "
+            f"{facts.validation_accuracy:.0%} on validation. Label 30 images that review chooses to teach, "
+            "and measure again on later images."
+        )
+        yield "trouble" if accuracy.high < floor else "watch", "low_accuracy", message
+    if stats.fallen_back:
+        message = "Labels show that adapting does harm, so the frozen model answers. Check the labels, then reset."
+        yield "trouble", "harm", message
+    elif stats.evidence.verdict == "harms":
+        yield "trouble", "harm", f"{stats.evidence.summary} Set the mode to shadow, so that the frozen model answers."
+    if facts.contradicted_class is not None:
+        message = (
+            f"The labels contradict expected_mix, most of all for {facts.contradicted_class!r}, so the stream goes by "
+            "the labels. Correct expected_mix, or remove it."
+        )
+        yield "watch", "contradicted_mix", message
+    if facts.uncalibrated:
+        message = (
+            "No answer passes, since the labels from this site do not yet prove that any meet max_error. "
+            "Label more images that review chooses to measure, or raise max_error."
+        )
+        yield "watch", "uncalibrated", message
+
+
+def _from_images(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
+    if (blank := stats.blank_rate or 0) > MANY:
+        message = f"{blank:.0%} of the recent images are blank. Check the lens, the light and the cable."
+        yield "trouble" if blank > MOST else "watch", "many_blank", message
+    if (novel := stats.novel_rate or 0) > MANY:
+        message = f"{novel:.0%} of the recent images are unlike any class. Look at them, and label a new class as such."
+        yield "trouble" if novel > MOST else "watch", "many_novel", message
+    narrow = (stats.variety or 1) < COLLAPSED * (stats.frozen_variety or 1)
+    if narrow and facts.images >= COLLAPSE_SHOWS_AFTER and stats.evidence.verdict != "helps":
+        message = "It answers with far fewer classes than the frozen model. Set the mode to shadow, and label a review."
+        yield "trouble", "collapse", message
+    if (stats.shift or 0) > SHIFTED and facts.site_labels < ENOUGH_LABELS:
+        message = "Its images are unlike the training images, so its accuracy is unknown. Label 30 that review chooses."
+        yield "watch", "unlabelled_shift", message

@@ -1,0 +1,116 @@
+"""Where a stream's images lie, and whether that has changed."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Array, Tensors, nest, unnest
+from ...classifier.screening import changed
+from ...classifier.sources import Sources
+from ...rows import Rows
+
+BLOCK = 32  # images, not counting blank and stuck frames
+CONFIRMING = 4  # blocks in a row that lie elsewhere, after which it is a new site
+MEMORY = 8  # blocks
+RESTLESS = 1.6  # times as far from the site as its blocks usually lie
+SETTLED = 3  # blocks, after which that is known
+
+
+@dataclass(frozen=True)
+class Seen(Rows):
+    residuals: Array  # [N, P]: from where the frozen answers put them
+    answers: Array  # [N]: the frozen model's
+    distances: Array  # [N]: squared, from the nearest class
+
+
+@dataclass(frozen=True)
+class Place:
+    """Fading means over a site's blocks."""
+
+    shift: Array  # [P]
+    mix: Array  # [C]: of the frozen answers
+    spread: Array  # the distance from the nearest class within which three quarters of the images lie
+    wander: Array  # the size of the step from `shift` to the next block's
+    blocks: Array  # that it was learnt from
+
+    @classmethod
+    def nowhere(cls, sources: Sources) -> Self:
+        return cls(0 * sources.means[0], sources.mix, np.array(0.0), np.array(0.0), np.array(0))
+
+    @classmethod
+    def of(cls, sources: Sources, block: Seen, site: "Place") -> Self:
+        """Of one block."""
+        shift = block.residuals.astype(np.float32).mean(0)
+        mix = np.bincount(block.answers, minlength=len(sources.mix)) / len(block)
+        return cls(shift, mix, np.quantile(block.distances, 0.75), sources.size(shift - site.shift), np.array(1))
+
+    def joined(self, block: Self) -> Self:
+        def mean(old: Array, new: Array, of: float) -> Array:
+            return np.asarray(old + (new - old) / np.clip(of, 1, MEMORY), old.dtype)
+
+        blocks = int(self.blocks) + 1
+        return type(self)(
+            mean(self.shift, block.shift, blocks),
+            mean(self.mix, block.mix, blocks),
+            # The first distances were taken with no shift known, so the spread forgets faster.
+            mean(self.spread, block.spread, min(blocks, MEMORY) ** 0.5),
+            mean(self.wander, block.wander, blocks - 1),
+            np.array(blocks),
+        )
+
+    def holds(self, sources: Sources, block: Self) -> bool:
+        """A block is of another site if it is another scene, or if it strays unusually far for its mix of classes."""
+        if not self.blocks:
+            return True
+        shifts, counts = np.stack([self.shift, block.shift]), BLOCK * np.array([min(int(self.blocks), MEMORY), 1])
+        beyond_chance = block.wander - (sources.noise / counts).sum()
+        # Each class has a shift of its own, so other classes may lie elsewhere at the same site.
+        by_classes = np.abs(block.mix - self.mix).sum() / 2 * sources.size(shifts).sum()
+        strays = self.blocks >= SETTLED and block.wander > RESTLESS * self.wander and beyond_chance > by_classes
+        return bool(sources.alike_the_last(shifts, counts)[0] and not strays)
+
+
+class Site:
+    def __init__(self, sources: Sources, start: int) -> None:
+        self._sources, components = sources, sources.means.shape[1]
+        self.start = start  # the position from which all images are of this site
+        self.place = Place.nowhere(sources)
+        self._strays = 0  # the latest blocks that lie elsewhere
+        self._strayed_by = start  # the position at which the first of them ended
+        self._block = Seen(np.zeros((0, components), np.float16), np.zeros(0, np.int64), np.zeros(0, np.float32))
+        self._last_frame = np.zeros(0, np.float32)
+
+    @property
+    def steady(self) -> bool:
+        return not self._strays
+
+    @property
+    def until_block(self) -> int:
+        return BLOCK - len(self._block)
+
+    def observe(self, x: Array, frozen: Array, distances: Array, blank: Array, end: int) -> bool:
+        """Takes up to `until_block` images that come before the position `end`, and says if they ended a block."""
+        fresh, self._last_frame = changed(x, blank, self._last_frame)
+        residuals = self._sources.residuals(x, frozen).clip(-1e3, 1e3).astype(np.float16)
+        self._block = Seen.join(self._block, Seen(residuals, frozen.argmax(1), distances).take(fresh))
+        if self.until_block:
+            return False
+        block, self._block = Place.of(self._sources, self._block, self.place), self._block.take(slice(0))
+        self._strays = 0 if self.place.holds(self._sources, block) else self._strays + 1
+        if self._strays == 1:
+            self._strayed_by = end
+        if self._strays == CONFIRMING:
+            self.start, self.place, self._strays = self._strayed_by, Place.nowhere(self._sources), 0
+        if self.steady:
+            self.place = self.place.joined(block)
+        return True
+
+    def state(self) -> Tensors:
+        own = {"counts": np.array([self.start, self._strays, self._strayed_by]), "last_frame": self._last_frame}
+        return own | nest("place", vars(self.place)) | nest("block", self._block.columns())
+
+    def restore(self, state: Tensors) -> None:
+        self.start, self._strays, self._strayed_by = state["counts"].tolist()
+        self.place, self._block = Place(**unnest("place", state)), Seen(**unnest("block", state))
+        self._last_frame = state["last_frame"]

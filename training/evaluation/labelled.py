@@ -1,0 +1,28 @@
+"""Plays the person who labels what review asks for."""
+
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from ...models.arrays import Array
+from ...models.schemas.evidence import Purpose
+from ...models.streams.answers import Answers
+from ...models.streams.labels import Outcomes
+from ...models.streams.review.pool import PastImages
+from ...models.streams.stream import Stream
+
+
+@dataclass(frozen=True)
+class Labeller:
+    truths: Array  # [N]: of the stream's first images
+    count: int
+    purpose: Purpose | None
+    random: Generator
+
+    def label(self, stream: Stream, answers: Answers, z: Array) -> Array:
+        """One round, on a stream that has given just these answers. Returns the positions that it asked for."""
+        answered = PastImages(answers.positions, answers.adapted_labels, answers.frozen_labels, z)
+        asked = answered.take(stream.review(answered.take(stream.candidates()), self.count, self.purpose, self.random))
+        truths = self.truths[asked.positions]
+        stream.add_labels(Outcomes(asked.positions, truths, asked.adapted, asked.frozen), asked.features)
+        return asked.positions
