@@ -1,0 +1,140 @@
+"""Streams that are labelled after their first half, as in `evaluate --labels`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from scipy.stats import binomtest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from acclimate.models.arrays import Array, Tensors
+from acclimate.models.schemas.evidence import Purpose
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.answers import Answers
+from acclimate.models.streams.labels import Outcomes
+from acclimate.models.streams.stream import Stream
+from acclimate.training.evaluation.labelled import Labeller
+
+from ..cases import Case
+from ..replays import orders
+from ..tables import percent, print_table
+
+LARGE = 380  # images in a domain, so that its halves can be told apart
+
+
+@dataclass(frozen=True)
+class Halfway:
+    """One order of a stream whose first half has been answered. It can go on from there in many ways."""
+
+    case: Case
+    z: Array
+    truths: Array
+    first: Answers
+    state: Tensors
+    seed: int
+
+    def stream(self, **settings: float) -> Stream:
+        stream = Stream(self.case.bundle, StreamSettings(**settings))
+        stream.restore(self.state)
+        return stream
+
+    def reviewed(self, count: int, purpose: Purpose | None, stream: Stream | None = None) -> Stream:
+        stream = stream or self.stream()
+        random = np.random.default_rng([self.seed, stream.stats().evidence.labels])
+        Labeller(self.truths, count, purpose, random).label(stream, self.first, self.z[: len(self.first)])
+        return stream
+
+    def at_random(self, count: int, declared: bool = False) -> Stream:
+        own = self.first.take(np.random.default_rng(self.seed).permutation(len(self.first))[:count])
+        outcomes = Outcomes(own.positions, self.truths[own.positions], own.adapted_labels, own.frozen_labels)
+        (stream := self.stream()).add_labels(outcomes, self.z[own.positions], declared)
+        return stream
+
+    def rest(self, stream: Stream) -> tuple[Answers, Array]:
+        """The second half's answers, and which are right."""
+        answers = stream.predict(self.z[len(self.first) :])
+        return answers, answers.probabilities.argmax(1) == self.truths[len(self.first) :]
+
+
+def halfway(cases: list[Case], scenario: str, count: int, least: int = 0) -> Iterator[Halfway]:
+    for case in (case for case in cases if len(case.rows(case.targets[0])) >= least):
+        for seed, rows in enumerate(orders(case, case.targets[0], scenario, count)):
+            if len(rows) > 1:
+                first = (stream := Stream(case.bundle, StreamSettings())).predict(case.z[rows[: len(rows) // 2]])
+                yield Halfway(case, case.z[rows], case.labels[rows], first, stream.state(), seed)
+
+
+def teach(family: str, cases: list[Case]) -> None:
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in halfway(cases, "shuffled", 5, LARGE):
+        streams = {"No labels": run.stream()} | {f"{n} at random": run.at_random(n) for n in (30, 60)}
+        streams |= {f"{n} to teach": run.reviewed(n, "teach") for n in (20, 30, 40)}
+        streams["30 of the blend"] = run.reviewed(30, None)
+        half = len(run.first)
+        later = run.z[half:], run.truths[half:]
+        accuracies = {"Frozen": (run.case.bundle.predict(later[0]).probabilities.argmax(1) == later[1]).mean()}
+        accuracies |= {name: run.rest(stream)[1].mean() for name, stream in streams.items()}
+        accuracies["All labels"] = _supervised().fit(run.z[:half], run.truths[:half]).score(*later)
+        for name, accuracy in accuracies.items():
+            found[name][run.case.data_set].append(accuracy)
+    means = {name: fmean(a for own in by_set.values() for a in own) for name, by_set in found.items()}
+    closed = {name: (mean - means["Frozen"]) / (means["All labels"] - means["Frozen"]) for name, mean in means.items()}
+    rows = (
+        [name, *(percent(fmean(own)) for own in by_set.values()), percent(means[name]), f"{closed[name]:.0%}"]
+        for name, by_set in found.items()
+    )
+    print_table(f"{family}: accuracy on the second half", ["", *found["Frozen"], "Mean", "Gap closed"], rows)
+
+
+def _supervised():
+    return make_pipeline(StandardScaler(), LogisticRegression(C=0.05, max_iter=300))
+
+
+def measure(family: str, cases: list[Case]) -> None:
+    rows = []
+    for scenario in ("shuffled", "bursts", "rare"):
+        held, widths, gain_widths = [], [], []
+        for run in halfway(cases, scenario, -(-200 // len(cases))):
+            truths = run.truths[: len(run.first)]
+            accuracy = (run.first.adapted_labels == truths).mean()
+            gain = accuracy - (run.first.frozen_labels == truths).mean()
+            stream = run.stream()
+            looks = [run.reviewed(20, "measure", stream).stats().evidence for _ in range(5)]
+            looks = [look for look in looks if look.accuracy]
+            pairs = [[(look.accuracy, accuracy), (look.gain, gain)] for look in looks]
+            held.append(np.all([[i.low - 1e-9 <= truth <= i.high + 1e-9 for i, truth in own] for own in pairs], axis=0))
+            if len(truths) >= 100:
+                widths.append(looks[-1].accuracy.high - looks[-1].accuracy.low)
+                both = looks[2].gain, run.at_random(60, declared=True).stats().evidence.gain
+                gain_widths.append([interval.high - interval.low for interval in both])
+        chosen, random = np.mean(gain_widths, axis=0)
+        figures = [*map(percent, np.mean(held, axis=0)), f"{percent(fmean(widths))} ({percent(max(widths))})"]
+        rows.append([scenario, len(held), *figures, f"{percent(chosen)} to {percent(random)}: {chosen / random:.2f}"])
+    header = ["Scenario", "Runs", "Accuracy held at all 5 looks, %", "Gain held", "Accuracy's width at 100 (widest)"]
+    print_table(f"{family}: intervals", [*header, "Gain's width at 60, to random labels'"], rows)
+
+
+def max_error(family: str, cases: list[Case]) -> None:
+    rows = []
+    for scenario in ("shuffled", "bursts"):
+        found = defaultdict(list)
+        for run in halfway(cases, scenario, 10, least=400):
+            for limit in (0.05, 0.1):
+                answers, right = run.rest(run.reviewed(200, None, run.stream(max_error=limit)))
+                passed = right[answers.reasons == 0]
+                beyond = len(passed) and binomtest(int((~passed).sum()), len(passed), limit, "greater").pvalue < 0.05
+                errors = np.cumsum(~right[np.argsort(-answers.probabilities.max(1))])
+                best = np.flatnonzero(errors <= limit * np.arange(1, len(right) + 1)).max(initial=-1) + 1
+                over = len(passed) and (~passed).mean() > limit
+                found[limit].append([beyond, over, len(passed) / len(right), best / len(right)])
+        for limit, runs in found.items():
+            beyond, over, passed, best = np.mean(runs, axis=0)
+            rows.append(
+                [scenario, limit, len(runs), *map(percent, (beyond, over, passed, best)), f"{passed / best:.2f}"]
+            )
+    header = ["Scenario", "`max_error`", "Runs", "Over it beyond chance, %", "Over it at all", "Passed, %"]
+    print_table(f"{family}: after 200 labels", [*header, "Best in hindsight", "Ratio"], rows)
