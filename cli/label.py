@@ -26,11 +26,11 @@ def send_labels(file: Path, client: Client, stream: str | None, new_classes: boo
     if new_classes and (new := sorted({label["true_label"] for label in taken} - set(classes))):
         print(f"Classes that the bundle lacks: {some(new)}")
     if reports := _streams_of(client, taken):
-        header = ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"]
-        print_table(header, map(_measured, reports))
-        print("The table counts every label, however it was chosen. Only a random sample measures a stream:")
         for report in reports:
             print_findings(report)
+        print("\nOn all the labels, however they were chosen:")
+        header = ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"]
+        print_table(header, map(_measured, reports))
     faults = [
         f"{place_in(file)} {line}: {_fault(labels[line], status, classes)}"
         for line, status in statuses.items()

@@ -49,7 +49,7 @@ def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction
 
 def _row(stream: str | None, answer: Prediction) -> list[str]:
     cells = [answer.ref or "", stream or "", answer.label, f"{answer.confidence:.3f}", answer.frozen_label, ""]
-    cells += [answer.id if answer.recorded else UNRECORDED, answer.review_reason or "", f"{answer.novelty:.3f}"]
+    cells += [answer.id if answer.recorded else UNRECORDED, answer.review_reason or "none", f"{answer.novelty:.3f}"]
     return [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells]
 
 

@@ -11,8 +11,8 @@ from ..encoders.runtime import BATCH, rounded
 from ..images.preprocessing import Preprocessing
 from .sources import Sources, evened
 
-# Squared distances. On the field sets, blank frames' ratio is under 0.5, and nearly all pictures' is over 1.
-BLANK_RATIO = 0.5
+# Squared distances. On the field sets, blank frames' ratio is under 0.75, and nearly all pictures' is over 1.
+BLANK_RATIO = 0.75
 BLANK_COSINE = 0.82  # with a made-up frame, so that a picture is not blank only for being far from every class
 # As a share of that between two images of a class. One picture under fresh sensor noise stays within it.
 SAME_FRAME = 0.2

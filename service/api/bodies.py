@@ -26,6 +26,7 @@ MAX_BODY = 128 * 2**20
 MAX_JSON_VALUES = 1_000_000  # more would hold up the event loop
 SILENCE_SECONDS = 30
 _INFLATED_AT_ONCE = 2**20
+_PARSED_OUT_OF_TURN = 4096  # bytes
 _ITEMS_AT_ONCE = 20
 
 _Refs = RootModel[list[Text | None]]
@@ -146,8 +147,9 @@ async def _chunks(request: Request, lease: Lease) -> AsyncGenerator[bytes, None]
             raise too_large
         lease.take(BODY_BYTE * len(chunk))
         # Parsing holds the event loop, so in each of its rounds a caller gets one chunk parsed, however many it sends.
-        async with _parsing.setdefault(lease.caller, asyncio.Lock()):
-            await asyncio.sleep(0)
+        if len(chunk) > _PARSED_OUT_OF_TURN:
+            async with _parsing.setdefault(lease.caller, asyncio.Lock()):
+                await asyncio.sleep(0)
         yield chunk
 
 

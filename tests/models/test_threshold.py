@@ -24,9 +24,9 @@ def test_a_threshold_seldom_lets_more_errors_pass_than_it_may():
     """An answer errs with the chance 1 − confidence, so those over t err at (1 − t) / 2."""
     random = np.random.default_rng(0)
     thresholds = np.array(
-        [least_confidence(c, random.random(300) > c, 0.1) for c in random.uniform(0.5, 1, (200, 300))]
+        [least_confidence(c, random.random(1000) > c, 0.1) for c in random.uniform(0.5, 1, (100, 1000))]
     )
-    assert np.mean(thresholds < 0.8) <= 0.1 and np.median(thresholds) < 0.92
+    assert np.mean(thresholds < 0.8) <= 0.1 and np.median(thresholds) < 0.9
 
 
 def test_equal_confidences_pass_together_or_not_at_all():

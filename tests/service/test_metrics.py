@@ -21,7 +21,7 @@ def test_series_are_bounded_and_the_worst_streams_are_never_left_out():
     young = {str(name): {"images": 3, "shift": 200} for name in range(200, 500)}
     text = fleet(streams=1000, domains=180, classes=1000, unusual=unwell | many | young).current().exposition().decode()
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-    assert len(samples) == 3 + 200 * 17 + 20 * 6 * 8
+    assert len(samples) == 7 + 200 * 19 + 20 * 6 * 8
     assert set(unwell | many) <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_shift"}
     assert set(unwell) - {"0"} <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_recall"}
     assert [sample.value for sample in samples[:3]] == [151, 1, 800]  # fallen back, shifted, left out

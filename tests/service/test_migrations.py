@@ -39,7 +39,7 @@ def open_store(store, killed_at=None, together=None, migrations=None):
     def watch(connection, cursor, statement, *_):
         if killed_at and killed_at in statement:
             os.kill(os.getpid(), signal.SIGKILL)
-        if migrations and "predictions_by_time" in statement:
+        if migrations and "CREATE TABLE thumbnails" in statement:
             migrations.put(statement)
 
     if together:
@@ -62,7 +62,7 @@ def test_the_migrations_make_today_s_tables(store):
 
 def test_a_kill_during_a_migration_leaves_the_store_as_it_was(old_store):
     before = contents(old_store)
-    assert before == ([(1,)], ["kept"], ["add_index"])
+    assert before[:2] == ([(1,)], ["kept"]) and "add_index" in before[2]
     for moment in ("CREATE TABLE alembic_version", "CREATE INDEX", "UPDATE store_format"):
         assert exit_codes(FORKS.Process(target=open_store, args=(old_store, moment))) == [-signal.SIGKILL]
         assert contents(old_store) == before

@@ -44,7 +44,9 @@ def test_probes_and_metadata(server):
     assert not server.is_model_ready("other")
     assert "binary_tensor_data" in server.get_server_metadata()["extensions"]
     outputs = {output["name"]: output["shape"] for output in server.get_model_metadata("acclimate")["outputs"]}
-    assert outputs == {"label": [-1], "probabilities": [-1, 4], "entropy": [-1], "id": [-1]}
+    assert outputs == {"probabilities": [-1, 4]} | {
+        name: [-1] for name in ("label", "entropy", "id", "novelty", "review", "review_reason")
+    }
 
 
 def test_the_model_s_config_readiness_and_properties(server, http, model):

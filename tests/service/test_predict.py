@@ -25,7 +25,10 @@ def test_every_kind_of_body_gives_the_same_answer(http, model, shifted):
     assert len({answer.pop("id") for answer in answers}) == 5
     assert answers == [answers[0]] * 5
     answer, chances = answers[0], answers[0]["probabilities"]
-    assert " ".join(answer) == "ref label confidence entropy probabilities frozen_label adapted recorded"
+    assert (
+        " ".join(answer)
+        == "ref label confidence entropy probabilities frozen_label adapted recorded novelty review review_reason"
+    )
     assert sorted(chances) == model.classes
     assert answer["confidence"] == chances[answer["label"]] == max(chances.values())
     assert answer["entropy"] == pytest.approx(-sum(p * math.log(p) for p in chances.values()), abs=1e-5)

@@ -111,7 +111,7 @@ def test_the_table_ends_with_the_mean_in_which_each_domain_counts_alike():
         Result(domain="(all)", scenario="mixed", samples=100, accuracy=0.8, gain=0, balanced_accuracy=0.5, **same),
     ]
     _, rows = results_table(results)
-    assert rows[3:] == [["(mean)", "as-is", "refit", "100", "70.0%", "+3.0", "40.0%", "", "", ""]]
+    assert rows[3:] == [["(mean)", "as-is", "refit", "100", "70.0%", "+3.0", "40.0%", *[""] * 5]]
 
 
 def test_only_a_source_domain_brings_a_warning(bundle, digits, capsys):

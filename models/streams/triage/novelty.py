@@ -23,6 +23,7 @@ SHARPNESS = 4
 
 REACH = 0.5  # in cosine distance
 NOISE = 0.1
+LEAST_SCORE = 0.25  # of a look-alike, since one label left out scores nothing
 RIVALS = 32  # the known classes nearest to the new ones, which stand in for labelled images
 
 
@@ -43,7 +44,12 @@ class LookAlikes:
         rivals = means[squared_distances(means, x[new]).min(1).argsort()[:RIVALS]]
         directions = unit(np.vstack([x, rivals]))
         likeness = np.exp((directions @ directions.T - 1) / REACH) + NOISE * np.eye(len(directions), dtype=x.dtype)
-        return cls(directions, np.linalg.solve(likeness, np.pad(new, (0, len(rivals)))[:, None].astype(x.dtype)))
+        inverse, new = np.linalg.inv(likeness), np.pad(new, (0, len(rivals)))
+        weights = inverse @ new
+        # Ridge scores fall short of 1, so `NOVEL` is put halfway between the two kinds' scores when left out.
+        left_out = new - weights / inverse.diagonal()
+        halfway = max(LEAST_SCORE, (left_out[new].mean() + left_out[~new].mean()) / 2)
+        return cls(directions, (weights * NOVEL / halfway)[:, None])
 
     def __call__(self, x: Array) -> Array:
         """From projections [N, P] with the site's shift taken off."""
