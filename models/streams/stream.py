@@ -108,7 +108,7 @@ class Stream:
             x, own_pixels = self.bundle.sources.project(z), None if pixels is None else pixels[rows]
             frozen, self._scores = frozen_in_scope(self.bundle, self.settings, chosen, z, self._scores)
             blank, (novelty, distances) = self.bundle.blanks(z, x), self._triage.novelty(x, alone)
-            question = Question(z, x, own_pixels, chosen, frozen, self._fresh(x, blank | (novelty >= NOVEL)))
+            question = Question(z, x, own_pixels, chosen, frozen, self._fresh(x, blank, novelty >= NOVEL))
             output = self._method.predict(question) if self._method else frozen
             parts.append(answers := self._answer(frozen, output, blank, novelty))
             self._recent.add(Noted(answers, x, frozen.probabilities))
@@ -190,8 +190,9 @@ class Stream:
     def _answers_as_frozen(self) -> bool:
         return not self._method or self.settings.mode == "shadow" or self._fallen_back
 
-    def _fresh(self, x: Array, senseless: Array) -> Array:
+    def _fresh(self, x: Array, blank: Array, novel: Array) -> Array:
         """Which frames may be learnt from."""
+        senseless = blank | novel
         if not (self._screening and self._learner):
             return ~(senseless & self._screening)
         fresh, self._last_frame = changed(x, senseless, self._last_frame)

@@ -14,6 +14,7 @@ from ..streams.methods.refit import Refit
 from ..streams.methods.window import WINDOW, Window
 from ..streams.stream import Stream
 from .discriminant_v1 import fit_discriminant_v1
+from .stream_v2 import StreamV2
 
 
 class RefitV1(Refit):
@@ -29,7 +30,7 @@ class RefitV1(Refit):
         return partial(fit_discriminant_v1, self._bundle.sources, in_runs=self._pull > 0)
 
 
-class StreamV1(Stream):
+class StreamV1(StreamV2):
     def _start(self, settings: StreamSettings) -> None:
         super()._start(settings)
         self._screens = False
@@ -52,6 +53,4 @@ class StreamV1(Stream):
     def upgraded(self) -> Stream:
         """The same window and labels. If it is pinned, it goes on answering blank frames as it did."""
         self._screens = self.settings.mode != "pinned"
-        stream = Stream(self.bundle, self.settings, self._device)
-        stream.restore(self.state())
-        return stream
+        return super().upgraded()

@@ -10,8 +10,9 @@ from ...models.arrays import Tensors
 from ...models.classifier.bundle import Bundle
 from ...models.schemas.stream_settings import StreamSettings
 from ...models.streams.labelling import LabelEvent
-from ...models.streams.stream import Stream
+from ...models.streams.stream import STATE_FORMAT, Stream
 from ...models.upgrade.stream_v1 import StreamV1
+from ...models.upgrade.stream_v2 import StreamV2
 from ..store.streams import History
 
 FROZEN = StreamSettings(method="frozen")  # as every stream is before its first event
@@ -20,7 +21,7 @@ FROZEN = StreamSettings(method="frozen")  # as every stream is before its first 
 def replayed(bundle: Bundle, history: History, device: str) -> Stream:
     snapshot = history.snapshot
     state = safetensors.numpy.load(snapshot.state) if snapshot else None
-    kind = StreamV1 if _is_format_1(state, history.since) else Stream
+    kind = {1: StreamV1, 2: StreamV2}.get(_format_of(state, history.since), Stream)
     stream = kind(bundle, StreamSettings(**snapshot.settings) if snapshot else FROZEN, device)
     if state:
         stream.restore(state)
@@ -38,8 +39,11 @@ def replayed(bundle: Bundle, history: History, device: str) -> Stream:
     return stream
 
 
-def _is_format_1(state: Tensors | None, events: list[Any]) -> bool:
-    """Its snapshots name no format, and its settings have no `expected_mix`."""
+def _format_of(state: Tensors | None, events: list[Any]) -> int:
+    """Of the stream's state. Before its first snapshot, the settings that it lacks tell."""
     if state:
-        return "format" not in state
-    return any(getattr(row, "kind", "") == "settings" and "expected_mix" not in row.detail for row in events)
+        return int(state.get("format", 1))
+    settings = next((row.detail for row in events if getattr(row, "kind", "") == "settings"), None)
+    if settings is None or "max_error" in settings:
+        return STATE_FORMAT
+    return 2 if "expected_mix" in settings else 1

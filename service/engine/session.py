@@ -22,7 +22,7 @@ from ...models.streams.labelling import PastAnswer, choose, give_labels, warning
 from ...models.streams.scorecard import Scorecard
 from ...models.streams.status import Pulse
 from ...models.streams.stream import Stream
-from ...models.upgrade.stream_v1 import StreamV1
+from ...models.upgrade.stream_v2 import StreamV2
 from ..metrics.streams import MetricsSnapshot
 from ..store.schema import indexed
 from ..store.streams import Claim, Entry, History, Record, Stored
@@ -58,7 +58,7 @@ class Session:
         history.check_whole(stored.events)
         stream = replayed(bundle, history, device)
         session = cls(key, stored, stream, len(history.since))
-        if isinstance(stream, StreamV1):  # saved with its next event, so that no history mixes two formats
+        if isinstance(stream, StreamV2):  # saved with its next event, so that no history mixes two formats
             session.stream, session._must_save = stream.upgraded(), True
         session.configure(stored.settings)  # it may be new, or have been changed under another bundle
         return session
