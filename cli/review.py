@@ -24,7 +24,9 @@ def review_stream(
     _check_free(*([sheet, _images_of(sheet)] if sheet else []), *([task_file] if task_file else []))
     classes = client.model()["classes"]
     if not (chosen := client.stream(stream).review(count, purpose=purpose)):
-        return say(f"{stream} has nothing to label: all its recent images have been asked for, or are blank.")
+        return say(
+            f"{stream} has nothing to label: all its recent images have been asked for, are blank, or have expired."
+        )
     if len(chosen) < count:
         say(f"Only {len(chosen)} of its recent images are left to ask for.")
     if sheet:
@@ -51,8 +53,8 @@ def _images_of(sheet: Path) -> Path:
 
 def _thumbnails(client: Client, chosen: list[PastPrediction]) -> dict[str, bytes]:
     found = {}
-    with suppress(AcclimateError):  # the server keeps none, and then the refs must do
-        for past in chosen:
+    for past in chosen:
+        with suppress(AcclimateError):  # the server keeps none, and then the ref must do
             found[past.id] = client.image(past.id)
     return found
 

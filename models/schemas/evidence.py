@@ -24,4 +24,4 @@ class Evidence(BaseModel):
     gain: Interval | None = None
     """The method's accuracy, less the frozen model's."""
     verdict: Literal["helps", "harms", "undecided"] = "undecided"
-    summary: str = "Undecided: no labels measure it yet. Label about 40 that review chooses to measure."
+    summary: str = "Undecided: label about 40 that review chooses to measure, or declare your labels a sample."

@@ -39,7 +39,7 @@ class ClassMix:
 
     def given(self, draws: Draws) -> Self:
         """With what labels show that were drawn with known chances."""
-        if not len(draws := draws.take(draws.labels < len(self.shares))):
+        if not len(draws := draws.take(np.isin(draws.labels, range(len(self.shares))))):
             return self
         by_image = np.bincount(np.unique(draws.positions, return_inverse=True)[1], draws.weights)
         n = by_image.sum() ** 2 / np.square(by_image).sum()  # as many random labels would be as good

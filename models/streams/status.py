@@ -33,6 +33,7 @@ class Facts:
     contradicting: int  # labels
     contradicted_class: str | None  # of `expected_mix`
     uncalibrated: bool
+    steady: bool  # its latest images are like its site's
 
 
 def status_of(stats: StreamStats, facts: Facts) -> Status:
@@ -98,6 +99,8 @@ def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
         message = (
             "No answer passes, since the labels from this site do not yet prove that any meet max_error. "
             "Label more images that review chooses to measure, or raise max_error."
+            if facts.steady
+            else "No answer passes, since the site seems to be changing. If it stays so, label a new review."
         )
         yield "watch", "uncalibrated", message
 

@@ -136,7 +136,8 @@ class Stream:
         probabilities = self.bundle.predict(z).probabilities if probabilities is None else probabilities
         since = self._triage.site.start if self.settings.max_error else None
         asked = self._review.ask(candidates.take(pictures), probabilities[pictures], count, purpose, since, random)
-        self._reconsider()  # old draws may have given way
+        if len(asked):
+            self._reconsider()  # old draws may have given way
         return asked
 
     def add_labels(self, outcomes: Outcomes, features: Array, declared: bool = False) -> Array:
@@ -230,12 +231,15 @@ class Stream:
 
     def _calibrate(self) -> float:
         """On the labelled draws from this site, each answered as an image with no label would be today."""
-        labelled, draws = self._review.labelled, self._review.draws_since(self._triage.site.start)
-        draws = even_sample(draws.take(np.isin(draws.positions, labelled.positions)))
-        if not (len(draws) and self.settings.max_error):
+        draws = even_sample(self._review.draws_since(self._triage.site.start))
+        kept, z = self._review.features_at(draws.positions)
+        if not (len(draws := draws.take(kept)) and self.settings.max_error):
             return NEVER
-        z = labelled.features[labelled.rows_of(draws.positions)].astype(np.float32)
-        probabilities = self.bundle.predict(z, self.settings.applied_to(self.bundle.manifest.rule)).probabilities
+        held, rule = (
+            self.settings.model_copy(update={"mode": "pinned"}),
+            self.settings.applied_to(self.bundle.manifest.rule),
+        )
+        probabilities = frozen_in_scope(self.bundle, held, rule, z, self._scores)[0].probabilities
         answers = probabilities.argmax(1)
         if self._method and not self._answers_as_frozen:
             again = self._method.answer_again(draws.positions, z)
@@ -280,6 +284,7 @@ class Stream:
             contradicting=self._from_labels[0],
             contradicted_class=None if contradicted is None else manifest.classes[contradicted],
             uncalibrated=self._threshold == NEVER,
+            steady=self._triage.site.steady,
         )
 
     @property

@@ -70,8 +70,23 @@ def test_only_labels_with_known_chances_are_evidence(site):
     for _ in range(2):  # as a retry would
         add_labels(stream, answers, labels[:500], z[:500], declared=True)
         evidence = stream.stats().evidence
-        assert evidence.labels == 480 and evidence.accuracy.high - evidence.accuracy.low < 0.12
+        assert evidence.labels == 500 and evidence.accuracy.high - evidence.accuracy.low < 0.12
     assert evidence.verdict == "helps" and evidence.summary.startswith("Adapting gains")
+    assert evidence.accuracy.value == pytest.approx(np.mean(answers.adapted_labels == labels[:500]))
+    add_labels(stream, answers, np.full(500, NO_LABEL), z[:500])
+    add_labels(stream, answers.take(slice(100)), labels[:100], z[:100])
+    assert stream.stats().evidence.accuracy is None
+
+
+def test_a_round_of_teaching_that_is_never_labelled_widens_the_intervals_and_does_not_bias_them(site):
+    stream, answers, labels, z = site
+    waiting = ask(stream, answers, z, 200, "teach")
+    review(*site, 200, "measure")
+    before, truth = stream.stats().evidence, np.mean(answers.adapted_labels == labels[:500])
+    add_labels(stream, answers.take(waiting), labels[waiting], z[waiting], declared=True)
+    after = stream.stats().evidence
+    assert holds(before.accuracy, truth) and "earlier rounds" in before.summary
+    assert holds(after.accuracy, truth) and after.accuracy.low > before.accuracy.low + 0.2
 
 
 def test_three_labels_prove_little(site):

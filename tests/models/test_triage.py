@@ -92,6 +92,17 @@ def test_a_new_site_needs_labels_of_its_own(gaussians, mode):
     assert share(stream.predict(z[900:]), "uncalibrated") == 0
 
 
+def test_a_slow_drift_ends_the_calibration_and_classes_in_runs_do_not(gaussians):
+    bundle, z, labels = gaussians
+    random = np.random.default_rng(3)
+    by_class = z + random.normal(0, 0.4, (4, 48)).astype(np.float32)[labels]
+    drifting = np.tile(z, (3, 1)) + (np.linspace(0, 1, 3000)[:, None] * random.normal(0, 0.7, 48)).astype(np.float32)
+    for images, order, passing in ((by_class, labels.argsort(kind="stable"), True), (drifting, np.arange(3000), False)):
+        stream, truths = Stream(bundle, StreamSettings(method="frozen", max_error=0.5)), np.tile(labels, 3)[order]
+        review(stream, stream.predict(images[order][:400]), truths, images[order], 200, "measure")
+        assert (share(stream.predict(images[order][400:]).take(slice(-200, None)), None) > 0) == passing
+
+
 def test_a_pinned_stream_gives_an_image_the_same_novelty_whatever_came_before(gaussians):
     bundle, z, _ = gaussians
     (stream := Stream(bundle, StreamSettings())).predict(z[:100])

@@ -62,13 +62,17 @@ def make(release, scratch):
 
     # A clean stop leaves snapshots, and a kill leaves events to replay on top of them.
     for start in (0, 36):
-        with forked_server(release / "bundle", scratch / "live.db", "--device", "cpu") as (url, process):
+        with forked_server(release / "bundle", scratch / "live.db", "--device", "cpu", "--keep-images", 1) as (
+            url,
+            process,
+        ):
             client = acclimate.Client(url)
             for name, settings in STREAMS.items():
                 client.stream(name).configure(**settings)
                 refs = [f"{i}.png" for i in range(start, start + 36)]
                 answers = client.stream(name).predict(at_the_new_site(36, start), refs=refs)
                 client.label({"id": a.id, "true_label": CLASSES[i % 3]} for i, a in enumerate(answers[:4]))
+            client.stream("frozen").review(2)
             if start:
                 client.stream("pinned").configure(mode="pinned")
                 process.kill()

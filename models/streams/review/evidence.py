@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...schemas.evidence import Evidence, Interval
+from ..labels import NO_LABEL
 from .betting import interval
 from .measure import Draws
 
@@ -14,31 +15,40 @@ MOST_ADVISED = 500  # labels
 
 
 def evidence_of(draws: Draws) -> Evidence:
-    if not len(draws):
+    if not (known := draws.labels != NO_LABEL).any():
         return Evidence()
-    labels, reach = len(np.unique(draws.positions)), float(draws.ceilings[:, 1].max())
-    wins = (draws.adapted == draws.labels).astype(float) - (draws.frozen == draws.labels)
-    gain = interval(draws.weights * wins, np.ones(len(draws)), -reach, reach)
+    labels, owed = (len(np.unique(draws.positions[which])) for which in (known, ~known))
+    wins = draws.weights * ((draws.adapted == draws.labels).astype(float) - (draws.frozen == draws.labels))
+    at_stake, reach = draws.weights * (~known & (draws.adapted != draws.frozen)), float(draws.ceilings[:, 1].max())
+    gain = _between(*(interval(wins + sign * at_stake, np.ones(len(draws)), -reach, reach) for sign in (-1, 1)))
+    narrower = f" Labelling the rest of earlier rounds would narrow this: {owed} of them were drawn." * bool(owed)
     return Evidence(
         labels=labels,
         accuracy=accuracy_of(draws, draws.adapted),
         frozen_accuracy=accuracy_of(draws, draws.frozen),
         gain=gain,
         verdict="helps" if gain.low > 0 else "harms" if gain.high < 0 else "undecided",
-        summary=_summary(gain, labels),
+        summary=_summary(gain, labels) + narrower,
     )
 
 
 def accuracy_of(draws: Draws, answers: Array) -> Interval:
-    return interval(answers == draws.labels, draws.weights, 0, 1, float(draws.ceilings.max()))
+    right, unknown = answers == draws.labels, draws.labels == NO_LABEL
+    return _between(
+        *(interval(own, draws.weights, 0, 1, float(draws.ceilings.max())) for own in (right, right | unknown))
+    )
+
+
+def _between(worst: Interval, best: Interval) -> Interval:
+    return Interval(value=(worst.value + best.value) / 2, low=worst.low, high=best.high)
 
 
 def _summary(gain: Interval, labels: int) -> str:
     low, high = math.floor(100 * gain.low), math.ceil(100 * gain.high)
     if gain.low > 0:
-        return f"Adapting gains {low} to {high} points here."
+        return f"Adapting gains {low or 'up'} to {high} points here."
     if gain.high < 0:
-        return f"Adapting loses {-high} to {-low} points here."
+        return f"Adapting loses {-high or 'up'} to {-low} points here."
     if max(-gain.low, gain.high) <= SLIGHT:
         return f"Adapting changes the accuracy by at most {100 * SLIGHT:.0f} points here."
     # An interval narrows with the root of the labels. It must leave 0 behind, or else fit within the slight.

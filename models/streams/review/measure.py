@@ -11,7 +11,7 @@ from ...rows import Rows
 from ..labels import NO_LABEL, Labelled, Outcomes
 from .pool import NOBODY, Pool
 
-MAX_DRAWS = 4096
+MAX_DRAWS, DRAWS_IN_A_ROUND = 16_384, 2048
 # Only the images on which the method and the frozen model differ bear on the gain. If their share is w, they get
 # the share w to this power of the draws.
 FOCUS = 0.5
@@ -30,16 +30,19 @@ class Draws(Rows):
     # A free draw counts only with the next one that was paid for, or skipping labels would favour the free.
     gates: Array  # [N]: that one's position, or `NOBODY` for a label that the user declared a sample
     passed: Array  # [N]: whether that one has its label
+    # Images that were chosen to teach are the hard ones, so a draw of one cannot be dropped for lack of its label.
+    owed: Array  # [N]
 
     @classmethod
     def declared(cls, outcomes: Outcomes) -> Self:
         n = len(outcomes)
-        known = {"gates": np.full(n, NOBODY), "passed": np.ones(n, bool)}
+        known = {"gates": np.full(n, NOBODY), "passed": np.ones(n, bool), "owed": np.zeros(n, bool)}
         return cls(**outcomes.columns(), weights=np.ones(n), ceilings=np.ones((n, 2)), **known)
 
     @property
     def counted(self) -> Self:
-        return self.take(self.passed & (self.labels != NO_LABEL))
+        """Some may have no label. They count as whatever is least favourable."""
+        return self.take(self.passed & (self.owed | (self.labels != NO_LABEL)))
 
     def labelled_by(self, new: Labelled) -> Self:
         labels = new.of(self.positions, otherwise=self.labels)
@@ -47,8 +50,13 @@ class Draws(Rows):
         return replace(self, labels=labels, passed=gate_labels != NO_LABEL)
 
 
-def draw(pool: Pool, shares: Array, count: int, focused: bool, random: Generator) -> tuple[list[int], Draws]:
-    """Draws until it has asked for `count` images. The draws measure the pool's mean under the `shares` [N]."""
+def draw(
+    pool: Pool, shares: Array, count: int, focused: bool, to_teach: Array, random: Generator
+) -> tuple[list[int], Draws]:
+    """Draws until it has asked for `count` images. The draws measure the pool's mean under the `shares` [N].
+
+    `to_teach` are the positions that earlier rounds chose for that.
+    """
     images = pool.images
     differ = images.adapted != images.frozen
     differing = min(1.0, float(shares[differ].sum()))
@@ -57,7 +65,11 @@ def draw(pool: Pool, shares: Array, count: int, focused: bool, random: Generator
     weights = by_kind[differ.astype(int)]
     chances = np.divide(shares, weights, out=np.zeros_like(shares), where=weights > 0)
 
-    rows, asked, gates = random.choice(len(images), MAX_DRAWS // 2, p=chances / chances.sum()), list[int](), list[int]()
+    rows, asked, gates = (
+        random.choice(len(images), DRAWS_IN_A_ROUND, p=chances / chances.sum()),
+        list[int](),
+        list[int](),
+    )
     for number, row in enumerate(rows, 1):
         if len(asked) < count and pool.stand_ins[row] == NOBODY:
             pool.ask(row)
@@ -73,6 +85,7 @@ def draw(pool: Pool, shares: Array, count: int, focused: bool, random: Generator
         ceilings=np.tile(by_kind, (len(rows), 1)),
         gates=np.array(gates, np.int64),
         passed=np.zeros(len(rows), bool),
+        owed=np.isin(pool.stand_ins[rows], to_teach),
     )
 
 

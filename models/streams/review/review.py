@@ -9,13 +9,14 @@ from numpy.random import Generator
 from ...arrays import Array, Tensors, nest, unnest
 from ...classifier.sources import Sources
 from ...schemas.evidence import Evidence, Interval, Purpose
-from ..labels import NO_LABEL, RECENT, LabelledExamples, Outcomes
+from ..labels import NO_LABEL, RECENT, Labelled, LabelledExamples, Outcomes
 from .evidence import accuracy_of, evidence_of
 from .measure import MAX_DRAWS, Draws, catching_up, draw
 from .pool import HORIZON, NOBODY, PastImages, Pool, in_pool
 from .teach import most_instructive
 
 MAX_REVIEWED = 1024
+UNASKED, TO_MEASURE, TO_TEACH = range(3)
 # Of a blend's first n images, this many times √n teach. The first labels teach most, and measuring takes many.
 BLEND = 3.0
 
@@ -24,7 +25,7 @@ BLEND = 3.0
 class Reviewed(LabelledExamples):
     """Images that have been asked for, or labelled, or both."""
 
-    asked: Array  # [N]
+    asked: Array  # [N]: `UNASKED`, `TO_MEASURE` or `TO_TEACH`
 
     @classmethod
     def among(cls, examples: LabelledExamples, asked: Array) -> Self:
@@ -35,7 +36,7 @@ class Review:
     def __init__(self, sources: Sources, start: int, labelled: LabelledExamples) -> None:
         """Of the images from the position `start`."""
         self._sources, self._start = sources, start
-        self._reviewed = Reviewed.among(labelled, np.zeros(len(labelled), bool))
+        self._reviewed = Reviewed.among(labelled, np.full(len(labelled), UNASKED))
         self._draws = Draws.declared(Outcomes.none())
         self._blended = 0  # images that blends have asked for
         self._evened_to = 0  # the position before which all images have had the same chance
@@ -66,11 +67,10 @@ class Review:
         to_measure = {"teach": 0, "measure": count, None: count - self._to_teach(count)}[purpose]
         measuring = self._measure(pool, to_measure, calibrating_from, random) if to_measure else []
         covered = np.isin(images.positions, [*self.labelled.positions, *images.positions[measuring]])
-        # Draws cannot be counted on to find the last few images of a pool, so teaching fills the round up.
-        new = images.take(
-            np.array(most_instructive(pool, probabilities, covered, count - len(measuring)) + measuring, int)
-        )
-        self._keep(Reviewed(new.positions, np.full(len(new), NO_LABEL), new.features, np.ones(len(new), bool)))
+        teaching = most_instructive(pool, probabilities, covered, (count - len(measuring)) * (purpose != "measure"))
+        new, purposes = images.take(np.array(teaching + measuring, int)), [TO_TEACH] * len(teaching)
+        examples = LabelledExamples(new.positions, np.full(len(new), NO_LABEL), new.features)
+        self._keep(Reviewed.among(examples, np.array(purposes + [TO_MEASURE] * len(measuring), int)))
         self._blended += len(new) * (purpose is None)
         return new.positions
 
@@ -85,31 +85,38 @@ class Review:
         drawn = self._draws.positions[self._draws.positions >= positions[wanted].min()]
         shares = np.zeros(len(positions))
         shares[wanted], even = catching_up(positions[wanted] >= self._evened_to, drawn >= self._evened_to, count)
-        if even:
+        to_teach = self._reviewed.positions[self._reviewed.asked == TO_TEACH]
+        asked, draws = draw(pool, shares, count, calibrating_from is None, to_teach, random)
+        if even and asked:
             self._evened_to = int(positions.max()) + 1
-        asked, draws = draw(pool, shares, count, calibrating_from is None, random)
         self._draws = Draws.join(self._draws, draws.labelled_by(self._reviewed)).take(slice(-MAX_DRAWS, None))
         self._evidence = None
         return asked
 
     def add_labels(self, outcomes: Outcomes, features: Array, declared: bool) -> None:
         """Each image comes once. Those that are `declared` a random sample, or complete, become draws."""
-        asked = np.isin(outcomes.positions, self._reviewed.positions[self._reviewed.asked])
+        asked = Labelled(self._reviewed.positions, self._reviewed.asked).of(outcomes.positions, 0 * outcomes.labels)
         self._keep(Reviewed.among(LabelledExamples(outcomes.positions, outcomes.labels, features), asked))
+        declared &= bool((asked == UNASKED).any())  # a round of review is no random sample, whatever the user says
+        ended = outcomes.positions[(outcomes.labels == NO_LABEL) | declared]
+        self._draws = self._draws.take((self._draws.gates != NOBODY) | ~np.isin(self._draws.positions, ended))
         if declared:
-            again = (self._draws.gates == NOBODY) & np.isin(self._draws.positions, outcomes.positions)
-            # What review chose is no random sample, whatever the user says.
-            new = Draws.declared(outcomes.take(~asked))
-            self._draws = Draws.join(self._draws.take(~again), new).take(slice(-MAX_DRAWS, None))
+            new = Draws.declared(outcomes.take(outcomes.labels != NO_LABEL))
+            self._draws = Draws.join(self._draws, new).take(slice(-MAX_DRAWS, None))
         self._draws, self._evidence = self._draws.labelled_by(outcomes), None
 
     def _keep(self, new: Reviewed) -> None:
         both = Reviewed.join(self._reviewed, new).latest()
-        both = both.take(both.asked | (both.labels != NO_LABEL))
+        both = both.take((both.asked != UNASKED) | (both.labels != NO_LABEL))
         if len(both) > MAX_REVIEWED:  # no image that it forgets may be a candidate again
             self._start = max(self._start, int(np.sort(both.positions)[-MAX_REVIEWED]))
             both = both.take(both.positions >= self._start)
         self._reviewed = both
+
+    def features_at(self, positions: Array) -> tuple[Array, Array]:
+        """Which of these images it still has [N], and their features."""
+        kept = np.isin(positions, self._reviewed.positions)
+        return kept, self._reviewed.features[self._reviewed.rows_of(positions[kept])].astype(np.float32)
 
     @property
     def labelled(self) -> LabelledExamples:
@@ -128,7 +135,7 @@ class Review:
 
     def latest_accuracy(self, outcomes: Outcomes, frozen: bool, enough: int) -> Interval | None:
         """By the latest draws or, for want of `enough`, by the labels that the user volunteered."""
-        volunteered = outcomes.without(self._reviewed.positions[self._reviewed.asked])
+        volunteered = outcomes.without(self._reviewed.positions[self._reviewed.asked != UNASKED])
         for draws in (self._draws.counted, Draws.declared(volunteered)):
             if len(np.unique((draws := draws.take(slice(-RECENT, None))).positions)) >= enough:
                 return accuracy_of(draws, draws.frozen if frozen else draws.adapted)

@@ -14,6 +14,8 @@ BLOCK = 32  # images, not counting blank and stuck frames
 CONFIRMING = 4  # blocks in a row that lie elsewhere, after which it is a new site
 MEMORY = 8  # blocks
 RESTLESS = 1.6  # times as far from the site as its blocks usually lie
+BY_CLASSES = 3.0  # with fewer, a folder that is sent class by class passes for several sites
+DRIFT = 0.6  # of a block's usual step, which is three times what a mean of blocks moves by chance
 SETTLED = 3  # blocks, after which that is known
 
 
@@ -30,20 +32,23 @@ class Place:
 
     shift: Array  # [P]
     mix: Array  # [C]: of the frozen answers
+    purity: Array  # the chance that two answers in a block are the same
     spread: Array  # the distance from the nearest class within which three quarters of the images lie
     wander: Array  # the size of the step from `shift` to the next block's
     blocks: Array  # that it was learnt from
 
     @classmethod
     def nowhere(cls, sources: Sources) -> Self:
-        return cls(0 * sources.means[0], sources.mix, np.array(0.0), np.array(0.0), np.array(0))
+        return cls(0 * sources.means[0], sources.mix, np.array(0.0), np.array(0.0), np.array(0.0), np.array(0))
 
     @classmethod
     def of(cls, sources: Sources, block: Seen, site: "Place") -> Self:
         """Of one block."""
         shift = block.residuals.astype(np.float32).mean(0)
         mix = np.bincount(block.answers, minlength=len(sources.mix)) / len(block)
-        return cls(shift, mix, np.quantile(block.distances, 0.75), sources.size(shift - site.shift), np.array(1))
+        return cls(
+            shift, mix, mix @ mix, np.quantile(block.distances, 0.75), sources.size(shift - site.shift), np.array(1)
+        )
 
     def joined(self, block: Self) -> Self:
         def mean(old: Array, new: Array, of: float) -> Array:
@@ -53,6 +58,7 @@ class Place:
         return type(self)(
             mean(self.shift, block.shift, blocks),
             mean(self.mix, block.mix, blocks),
+            mean(self.purity, block.purity, blocks),
             # The first distances were taken with no shift known, so the spread forgets faster.
             mean(self.spread, block.spread, min(blocks, MEMORY) ** 0.5),
             mean(self.wander, block.wander, blocks - 1),
@@ -60,22 +66,29 @@ class Place:
         )
 
     def holds(self, sources: Sources, block: Self) -> bool:
-        """A block is of another site if it is another scene, or if it strays unusually far for its mix of classes."""
+        """Not if the block is another scene or strays unusually far, and its classes do not explain that."""
         if not self.blocks:
             return True
         shifts, counts = np.stack([self.shift, block.shift]), BLOCK * np.array([min(int(self.blocks), MEMORY), 1])
-        beyond_chance = block.wander - (sources.noise / counts).sum()
-        # Each class has a shift of its own, so other classes may lie elsewhere at the same site.
-        by_classes = np.abs(block.mix - self.mix).sum() / 2 * sources.size(shifts).sum()
-        strays = self.blocks >= SETTLED and block.wander > RESTLESS * self.wander and beyond_chance > by_classes
-        return bool(sources.alike_the_last(shifts, counts)[0] and not strays)
+        unusual = self.blocks >= SETTLED and block.wander > RESTLESS * self.wander
+        unexplained = block.wander - (sources.noise / counts).sum() > self._owed_to_classes(sources, block)
+        return not (unexplained and (unusual or not sources.alike_the_last(shifts, counts)[0]))
+
+    def has_drifted_to(self, sources: Sources, later: Self) -> bool:
+        limit = max(DRIFT * float(later.wander), self._owed_to_classes(sources, later))
+        return bool(self.blocks and sources.size(later.shift - self.shift) > limit)
+
+    def _owed_to_classes(self, sources: Sources, other: Self) -> float:
+        """Each class has a shift of its own. So where classes come in runs, the next may lie elsewhere."""
+        change_of_mix = np.abs(other.mix - self.mix).sum() / 2
+        return float(BY_CLASSES * self.purity * change_of_mix * sources.size(np.stack([self.shift, other.shift])).sum())
 
 
 class Site:
     def __init__(self, sources: Sources, start: int) -> None:
         self._sources, components = sources, sources.means.shape[1]
         self.start = start  # the position from which all images are of this site
-        self.place = Place.nowhere(sources)
+        self.place = self._settled = Place.nowhere(sources)  # the second, as it was after its first blocks
         self._strays = 0  # the latest blocks that lie elsewhere
         self._strayed_by = start  # the position at which the first of them ended
         self._block = Seen(np.zeros((0, components), np.float16), np.zeros(0, np.int64), np.zeros(0, np.float32))
@@ -101,16 +114,27 @@ class Site:
         if self._strays == 1:
             self._strayed_by = end
         if self._strays == CONFIRMING:
-            self.start, self.place, self._strays = self._strayed_by, Place.nowhere(self._sources), 0
+            self.start, self._strays = self._strayed_by, 0
+            self.place = self._settled = Place.nowhere(self._sources)
         if self.steady:
             self.place = self.place.joined(block)
+        if self._settled.has_drifted_to(self._sources, self.place):
+            self.start, self._settled = end, self.place
+        elif self.place.blocks == MEMORY:
+            self._settled = self.place
         return True
 
     def state(self) -> Tensors:
         own = {"counts": np.array([self.start, self._strays, self._strayed_by]), "last_frame": self._last_frame}
-        return own | nest("place", vars(self.place)) | nest("block", self._block.columns())
+        return (
+            own
+            | nest("place", vars(self.place))
+            | nest("settled", vars(self._settled))
+            | nest("block", self._block.columns())
+        )
 
     def restore(self, state: Tensors) -> None:
         self.start, self._strays, self._strayed_by = state["counts"].tolist()
         self.place, self._block = Place(**unnest("place", state)), Seen(**unnest("block", state))
+        self._settled = Place(**unnest("settled", state))
         self._last_frame = state["last_frame"]
