@@ -14,7 +14,6 @@ from .site import Place
 NOVEL = 0.5
 # Squared distances from the nearest class, in units of a source image's from its own.
 LEAST_LIMIT = 2.0
-BEYOND_SPREAD = 1.7  # times the site's own spread
 # While the site is unknown, all its images may lie far out. Blank frames show how far a stranger lies for this
 # encoder, and the limit is their distance to this power.
 STRANGER = 0.75
@@ -65,7 +64,8 @@ def class_distances(bundle: Bundle, place: Place, x: Array) -> Array:
 
 
 def novelty_of(bundle: Bundle, place: Place, steady: bool, distances: Array) -> Array:
-    limit = max(LEAST_LIMIT, BEYOND_SPREAD * float(place.spread))
+    # Not all of a site's images are shifted alike, so the shift's own size is allowed on top.
+    limit = max(LEAST_LIMIT, float(place.reach + np.square(place.shift).mean()))
     if not (steady and place.blocks):
         limit = max(limit, bundle.blanks.remoteness**STRANGER + GAPS * bundle.sources.class_gap)
     return 1 - 1 / (1 + (distances.astype(float) / limit) ** SHARPNESS)

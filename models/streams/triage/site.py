@@ -16,6 +16,7 @@ MEMORY = 8  # blocks
 RESTLESS = 1.6  # times as far from the site as its blocks usually lie
 BY_CLASSES = 3.0  # with fewer, a folder that is sent class by class passes for several sites
 DRIFT = 0.6  # of a block's usual step, which is three times what a mean of blocks moves by chance
+LEAST_FENCE = 1.7  # times the upper quartile
 SETTLED = 3  # blocks, after which that is known
 
 
@@ -33,7 +34,7 @@ class Place:
     shift: Array  # [P]
     mix: Array  # [C]: of the frozen answers
     purity: Array  # the chance that two answers in a block are the same
-    spread: Array  # the distance from the nearest class within which three quarters of the images lie
+    reach: Array  # the distance from the nearest class beyond which an image is an outlier
     wander: Array  # the size of the step from `shift` to the next block's
     blocks: Array  # that it was learnt from
 
@@ -46,9 +47,10 @@ class Place:
         """Of one block."""
         shift = block.residuals.astype(np.float32).mean(0)
         mix = np.bincount(block.answers, minlength=len(sources.mix)) / len(block)
-        return cls(
-            shift, mix, mix @ mix, np.quantile(block.distances, 0.75), sources.size(shift - site.shift), np.array(1)
-        )
+        # Tukey's fence, on the logarithms: where a site's images vary more, it takes more to stand out.
+        near, far = np.quantile(block.distances, (0.25, 0.75))
+        reach = far * max(LEAST_FENCE, (far / max(near, 0.5)) ** 1.5)
+        return cls(shift, mix, mix @ mix, reach, sources.size(shift - site.shift), np.array(1))
 
     def joined(self, block: Self) -> Self:
         def mean(old: Array, new: Array, of: float) -> Array:
@@ -59,8 +61,8 @@ class Place:
             mean(self.shift, block.shift, blocks),
             mean(self.mix, block.mix, blocks),
             mean(self.purity, block.purity, blocks),
-            # The first distances were taken with no shift known, so the spread forgets faster.
-            mean(self.spread, block.spread, min(blocks, MEMORY) ** 0.5),
+            # The first distances were taken with no shift known, so the reach forgets faster.
+            mean(self.reach, block.reach, min(blocks, MEMORY) ** 0.5),
             mean(self.wander, block.wander, blocks - 1),
             np.array(blocks),
         )
