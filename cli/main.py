@@ -25,10 +25,21 @@ Data = Annotated[
     Path,
     Argument(
         help="A folder laid out domain/class/image or class/image, a CSV file with the columns path, label and "
-        "domain, rotated-mnist or colored-mnist."
+        "domain, a zip or tar file of either, a parquet set, rotated-mnist or colored-mnist."
     ),
 ]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Go on without images that cannot be read.")]
+Classes = Annotated[
+    str | None, Option(metavar="A,B,...|FILE.txt", help="Their order. Default: the model's, or sorted.")
+]
+PathColumn = Annotated[
+    list[str] | None, Option(metavar="NAME", help="In a manifest. Repeat it for a folder and a file.")
+]
+LabelColumn = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Repeat it for a column of 0 and 1 for each class.")
+]
+OtherColumn = Annotated[str | None, Option(metavar="NAME", help="In a manifest.")]
+ImageRoot = Annotated[Path | None, Option(metavar="FOLDER", help="Where a manifest's paths start. Default: beside it.")]
 Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, for a built-in set. Default: download.")]
 ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
 Url = Annotated[str, Option(help="The server that made the predictions.")]
@@ -91,7 +102,7 @@ def train(
     weights: Annotated[Path | None, Option(metavar="FILE", help="Start from these, with no download.")] = None,
     freeze_encoder: Annotated[bool, Option("--freeze-encoder", help="Fit only the heads: far quicker.")] = False,
     keep_head: Annotated[bool, Option("--keep-head", help="Serve the classifier in --weights unchanged.")] = False,
-    classes: Annotated[str | None, Option(metavar="A,B,...", help="Their order. Default: sorted.")] = None,
+    classes: Classes = None,
     mean: Annotated[str | None, Option(metavar="R,G,B", help="Default: the backbone's own.")] = None,
     std: Annotated[str | None, Option(metavar="R,G,B", help="Default: the backbone's own.")] = None,
     resize: Annotated[str | None, Option(help="stretch (default): the whole image. crop: its middle.")] = None,
@@ -103,6 +114,11 @@ def train(
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     device: Annotated[str | None, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")] = None,
     skip_unreadable: SkipUnreadable = False,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    domain_column: OtherColumn = None,
+    group_column: OtherColumn = None,
+    image_root: ImageRoot = None,
     mnist: Mnist = None,
     config: Annotated[
         Path | None, Option(metavar="FILE.toml", help="These settings and rarer ones. Options overrule it.")
@@ -124,9 +140,49 @@ def train(
         print_manifest(bundle.manifest)
 
 
+@app.command("import")
+@needs("import", SERVE)
+def import_model(
+    context: typer.Context,
+    model: Annotated[
+        str,
+        Argument(
+            help="An ONNX file, a timm or torchvision checkpoint, or a folder or hub name of transformers or timm."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")],
+    classes: Classes = None,
+    reference: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Images like those that it was trained on, with or without labels.")
+    ] = None,
+    backbone: Annotated[
+        str | None, Option(help="Of a checkpoint: a timm model, or torchvision/NAME. Default: told from the weights.")
+    ] = None,
+    image_size: Annotated[str | None, Option(metavar="N|HxW", help="Default: the model's own.")] = None,
+    mean: Annotated[str | None, Option(metavar="R,G,B", help="Default: the model's own, or ImageNet's.")] = None,
+    std: Annotated[str | None, Option(metavar="R,G,B", help="Default: the model's own, or ImageNet's.")] = None,
+    resize: Annotated[str | None, Option(help="stretch or crop. Default: the model's own, or stretch.")] = None,
+    crop_fraction: Annotated[float | None, Option(help="With --resize crop. Default: 0.875, or 224 of 256.")] = None,
+    interpolation: Annotated[
+        str | None, Option(help="bilinear or bicubic. Default: the model's own, or bilinear.")
+    ] = None,
+    white_level: Annotated[float | None, Option(help="Of images with over 8 bits, such as 4095.")] = None,
+    skip_unreadable: SkipUnreadable = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle.")] = False,
+) -> None:
+    """Make a bundle of a classifier that you already have. Its frozen answers stay its own."""
+    from ..training.importing.bundling import import_bundle
+    from ..training.settings import ModelSettings
+    from .output import print_manifest
+
+    settings = ModelSettings.parse(_given(context, ModelSettings))
+    print_manifest(import_bundle(model, out, reference, settings, overwrite).manifest)
+
+
 @app.command()
 @needs("evaluate", FULL)
 def evaluate(
+    context: typer.Context,
     bundle: BundlePath,
     data: Data,
     domain: Annotated[list[str] | None, Option(help="Default: every domain in the data.")] = None,
@@ -157,6 +213,10 @@ def evaluate(
     device: Device = "auto",
     precision: Precision = "auto",
     skip_unreadable: SkipUnreadable = False,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    domain_column: OtherColumn = None,
+    image_root: ImageRoot = None,
     mnist: Mnist = None,
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
@@ -165,7 +225,8 @@ def evaluate(
     with needs("evaluate", SERVE):
         from ..models.classifier.bundle import Bundle
     from ..models.schemas.stream_settings import StreamSettings
-    from ..training.data.listing import list_images
+    from ..training.data.listing import laid_out, list_images
+    from ..training.data.manifests import Columns
     from ..training.data.mnist import COLOUR_AGREEMENT
     from ..training.evaluation.replay import evaluate
     from ..training.evaluation.report import check_report_path, findings, results_table, write_report
@@ -181,20 +242,24 @@ def evaluate(
     wanted = ReviewRequest.parse({"purpose": purpose}).purpose
     opened = Bundle.read(bundle)
     runtime = opened.runtime(device, precision)
-    entries = list_images(data, mnist, opened.manifest.training.get("colour_agreement", COLOUR_AGREEMENT))
-    evaluation = evaluate(
-        opened,
-        runtime,
-        entries,
-        domain or [],
-        method or [],
-        scenario or [],
-        seed,
-        skip_unreadable,
-        chosen,
-        labels,
-        wanted,
-    )
+    agreement = opened.manifest.training.get("colour_agreement", COLOUR_AGREEMENT)
+    with laid_out(data) as listed:
+        entries = list_images(
+            listed, mnist, agreement, Columns.parse(_given(context, Columns)), opened.manifest.classes
+        )
+        evaluation = evaluate(
+            opened,
+            runtime,
+            entries,
+            domain or [],
+            method or [],
+            scenario or [],
+            seed,
+            skip_unreadable,
+            chosen,
+            labels,
+            wanted,
+        )
     if as_json:
         print(evaluation.model_dump_json())
     else:
@@ -270,7 +335,19 @@ def serve(
 
 @app.command()
 def predict(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="PATH...", help="Images, videos, folders, zip or tar files, or one rtsp:// camera."),
+    ] = None,
+    listing: Annotated[
+        Path | None, Option("--list", metavar="FILE", help="One path on each line; - reads standard input.")
+    ] = None,
+    fps: Annotated[float | None, Option(help="Frames to take from each second of video. Default: 1.")] = None,
+    watch: Annotated[bool, Option("--watch", help="Go on predicting the images that come into the folder.")] = False,
+    journal: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Where --watch notes what is done. Default: a hidden file in the folder."),
+    ] = None,
     bundle: Annotated[Path | None, Option(help="Predict here, with this bundle.")] = None,
     url: Annotated[str | None, Option(help="Predict on this server.")] = None,
     stream: Annotated[str | None, Option(metavar="NAME", help="Adapt, as this stream.")] = None,
@@ -284,9 +361,12 @@ def predict(
     ] = None,
 ) -> None:
     """Predict images in sorted order, each with its relative path as its ref."""
-    from .predict import model_or_client, predict_files
+    from .predict import Predicting, model_or_client, predict_from
+    from .sheets import answer_sheet
 
-    predict_files(paths, model_or_client(bundle, url, api_key), stream, per_folder, as_json, sheet)
+    with answer_sheet(sheet) as add_row:
+        predicting = Predicting(model_or_client(bundle, url, api_key), stream, per_folder, as_json, add_row)
+        predict_from(predicting, paths or [], listing, watch, journal, fps)
 
 
 @app.command()

@@ -30,7 +30,7 @@ def print_findings(report: StreamReport) -> None:
 
 
 def print_manifest(manifest: "Manifest") -> None:
-    from ..models.classifier.bundle import GRAPHS
+    from ..models.classifier.bundle import GRAPHS, LACKING, ONNX
 
     size, rule = manifest.preprocessing, manifest.rule
     facts = {
@@ -41,7 +41,13 @@ def print_manifest(manifest: "Manifest") -> None:
         "Heads": some([domain or "(pooled)" for domain in manifest.heads]),
         "Selection": f"{rule.selection}, gamma {rule.gamma:g}, temperature {manifest.temperature:.2f}",
     }
+    if manifest.backbone == ONNX:
+        facts["Device"] = "It serves on the CPU only"
+    if lacking := LACKING.get(manifest.reference):
+        facts["Reference"] = lacking
     print(*(f"{name:<12} {value}" for name, value in facts.items()), "", sep="\n")
+    if not manifest.validation:
+        return
     sources = list(manifest.validation_by_domain.items())
     if len(sources) > SHOWN:
         print(f"The {SHOWN} least accurate of {len(sources)} source domains. `acclimate inspect --json` has all.\n")

@@ -1,45 +1,157 @@
 """`acclimate predict`."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from ..client import Client
-from ..client.transport import in_requests
+from ..client.transport import RetryableError, in_requests
 from ..models.errors import SERVE, AcclimateError, listed, needs
-from ..models.images.files import images_under, portable
 from ..models.images.inputs import image_name
 from ..models.schemas.identity import checked_name
 from ..models.schemas.prediction import Prediction
 from ..training.progress import say, some
-from .sheets import answer_sheet
+from .inputs import VIDEO, contents, files_by_ref, files_in_list
+from .watch import POLL_SECONDS, journal_for, new_files
+
+DEFAULT_FPS = 1.0
+ONE_FOLDER = "Name only the folder that holds one for each stream, or use --stream."
+
+Images = list[tuple[bytes, str]]  # with their refs
 
 
-def predict_files(
-    paths: list[Path], source: Any, stream: str | None, per_folder: bool, as_json: bool, sheet: Path | None
-) -> None:
-    """`source` is a client or a model. A file that cannot be read holds up no other."""
-    files = files_by_ref(paths)
-    streams = _streams_by_folder(paths, files, stream) if per_folder else dict.fromkeys(files, stream)
-    served, width = isinstance(source, Client), max(map(len, files))
-    faults: list[str] = []
-    last = None
-    with answer_sheet(sheet) as add_row:
+class Predicting:
+    """Sends images to a client or a model, and prints the answers. A file that cannot be read holds up no other."""
+
+    def __init__(
+        self,
+        source: Any,
+        stream: str | None,
+        per_folder: bool,
+        as_json: bool,
+        add_row: Callable[[str | None, Prediction], object],
+    ) -> None:
+        if per_folder and stream is not None:
+            raise AcclimateError("Give either --stream, or --stream-per-folder to name each stream after its folder.")
+        self._stream, self.per_folder, self._as_json, self._add_row = stream, per_folder, as_json, add_row
+        self._served, self._width, self._last, self._faults = isinstance(source, Client), 0, "", list[str]()
+        self._predictor = cache(
+            lambda name: source if name is None else source.stream(name) if self._served else source.stream()
+        )
+        if not self._served and (stream is not None or per_folder):
+            say("With --bundle, a stream starts with nothing learnt, and forgets all at the end. A server remembers.")
+
+    def files(self, files: Mapping[str, Path], fps: float) -> None:
+        streams, self._width = {ref: self._stream_of(ref) for ref in files}, max(map(len, files))
+        if self.per_folder:
+            say(f"Streams: {some(sorted({name or '' for name in streams.values()}))}")
         try:
             for name, refs in groupby(files, streams.__getitem__):
-                predictor = source if name is None else source.stream(name) if served else source.stream()
-                for part in in_requests(_contents({ref: files[ref] for ref in refs}, faults)):
-                    for last in _answers(predictor, part, faults):
-                        add_row(name, last)
-                        print(last.model_dump_json() if as_json else _line(last, width, served), flush=True)
+                for part in in_requests(contents({ref: files[ref] for ref in refs}, fps, self._faults)):
+                    self._send(name, part)
         except AcclimateError as error:
-            if last is None:
+            if not self._last:
                 raise
-            raise listed(f"{error}\nThe files up to {last.ref} are done. Do not send them again.", faults) from None
-    if faults:
-        raise listed(f"{len(faults)} of the {len(files)} files got no answer. Do not send the others again.", faults)
+            done = f"The files up to {self._last} are done. Do not send them again."
+            raise listed(f"{error}\n{done}", self._faults) from None
+        if self._faults:
+            heading = f"{len(self._faults)} of the {len(files)} files got no answer. Do not send the others again."
+            raise listed(heading, self._faults)
+
+    def camera(self, url: str, fps: float) -> None:
+        with needs("A camera", VIDEO):
+            from .video import camera_frames
+        if self.per_folder:
+            raise AcclimateError("A camera has no folders. Name its stream with --stream.")
+        for frame in self._until_stopped(camera_frames(url, fps)):
+            try:
+                self._send(self._stream, [frame])
+            except RetryableError as error:
+                say(f"Dropping a frame. {error}")
+
+    def watch(self, folder: Path, journal: Path | None) -> None:
+        if not folder.is_dir():
+            raise AcclimateError(f"--watch takes one folder, and {folder} is none. Check the path.")
+        journal = journal or journal_for(folder, "/" if self.per_folder else self._stream)
+        say(f"Watching {folder}. Press Ctrl-C to stop")
+        for file, ref, key in self._until_stopped(new_files(folder, journal)):
+            if self.per_folder and "/" not in ref:
+                say(f"Passing over {ref}, which is in no folder that could name its stream")
+                continue
+            part = list(contents({ref: file}, 1, self._faults))
+            while part:
+                try:
+                    self._send(self._stream_of(ref), part, **({"retry_key": key} if self._served else {}))
+                    break
+                except RetryableError as error:
+                    say(f"Waiting for the server. {error}")
+                    time.sleep(POLL_SECONDS)
+
+    def _until_stopped(self, images: Iterable[Any]) -> Iterator[Any]:
+        """There is no end at which to list the faults, so each is told at once."""
+        for image in images:
+            yield image
+            while self._faults:
+                say(self._faults.pop())
+
+    def _stream_of(self, ref: str) -> str | None:
+        if not self.per_folder:
+            return self._stream
+        if "/" not in ref:
+            raise AcclimateError(f"{ref} is in no folder that could name its stream. {ONE_FOLDER}")
+        return checked_name(ref.partition("/")[0])
+
+    def _send(self, stream: str | None, part: Images, **options: str) -> None:
+        """A refused request changes no stream, so its images can be sent again, one by one."""
+        try:
+            answers = self._predictor(stream).predict([f for f, _ in part], refs=[ref for _, ref in part], **options)
+        except AcclimateError as error:
+            if error.code not in ("bad_image", "too_large", "key_reused"):
+                raise
+            for one in part if len(part) > 1 else ():
+                self._send(stream, [one])
+            if len(part) == 1:
+                self._faults.append(f"{part[0][1]}: " + str(error).replace(image_name(0, part[0][1]), "it"))
+            return
+        for answer in answers:
+            self._add_row(stream, answer)
+            self._last = answer.ref
+            print(answer.model_dump_json() if self._as_json else self._line(answer), flush=True)
+
+    def _line(self, answer: Prediction) -> str:
+        notes = f"  (frozen: {answer.frozen_label})" if answer.label != answer.frozen_label else ""
+        notes += f"  (review: {answer.review_reason})" if answer.review else ""
+        notes += "  (not recorded: the store is failing)" if self._served and not answer.recorded else ""
+        return f"{answer.ref:<{self._width}}  {answer.confidence:6.1%}  {answer.label}{notes}"
+
+
+def predict_from(
+    predicting: Predicting, paths: list[str], listing: Path | None, watch: bool, journal: Path | None, fps: float | None
+) -> None:
+    if predicting.per_folder and len(paths) > 1:  # `cards/*` would name other streams in a week with a single card
+        raise AcclimateError(f"--stream-per-folder takes one path. {ONE_FOLDER}")
+    cameras = [path for path in paths if path.lower().startswith(("rtsp://", "rtsps://"))]
+    if bool(paths) == bool(listing):
+        raise AcclimateError("Name images, videos, folders, archives or a camera, or else give --list FILE.")
+    if (cameras or watch) and len(paths) != 1:
+        raise AcclimateError("A camera, or a folder to --watch, needs a command of its own. Name just one.")
+    if fps is not None and not 0 < fps <= 1000:
+        raise AcclimateError("--fps is the frames in a second to take, such as 2, or 0.1 for one in ten seconds.")
+    if not (cameras or watch):
+        with ExitStack() as unpacking:
+            files = files_in_list(listing) if listing else files_by_ref([*map(Path, paths)], unpacking, fps is not None)
+            return predicting.files(files, fps or DEFAULT_FPS)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        if cameras:
+            predicting.camera(cameras[0], fps or DEFAULT_FPS)
+        else:
+            predicting.watch(Path(paths[0]), journal)
 
 
 def model_or_client(bundle: Path | None, url: str | None, api_key: str | None) -> Any:
@@ -51,62 +163,3 @@ def model_or_client(bundle: Path | None, url: str | None, api_key: str | None) -
 
         return load(bundle)
     raise AcclimateError("Give either --bundle, to predict here, or --url, to predict on a server.")
-
-
-def files_by_ref(paths: list[Path]) -> dict[str, Path]:
-    """In sorted order. A ref is the path from the deepest folder that holds all that was named."""
-    for path in paths:
-        if not path.exists():
-            raise AcclimateError(f"There is no file or folder {path}. Check the path.")
-    # Not `resolve`: a link's own name is the one that the user knows.
-    named = [Path(os.path.normpath(path.absolute())) for path in paths]
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in named])
-    files = sorted(file for path in named for file in (images_under(path) if path.is_dir() else [path]))
-    if not files:
-        raise AcclimateError(f"There are no images in {', '.join(map(str, paths))}. Check the path.")
-    names = (os.fsencode(file.relative_to(root)).decode(errors="backslashreplace") for file in files)
-    return dict(zip(map(portable, names), files, strict=True))
-
-
-def _streams_by_folder(paths: list[Path], refs: Iterable[str], stream: str | None) -> Mapping[str, str | None]:
-    """Of one path only: `cards/*` would name other streams in a week with a single card."""
-    if stream is not None:
-        raise AcclimateError("Give either --stream, or --stream-per-folder to name each stream after its folder.")
-    fix = "Name only the folder that holds one for each stream, or use --stream."
-    if len(paths) > 1:
-        raise AcclimateError(f"--stream-per-folder takes one path. {fix}")
-    if loose := [ref for ref in refs if "/" not in ref]:
-        raise AcclimateError(f"{loose[0]} is in no folder that could name its stream. {fix}")
-    streams = {ref: checked_name(ref.partition("/")[0]) for ref in refs}
-    say(f"Streams: {some(sorted(set(streams.values())))}")
-    return streams
-
-
-def _contents(files: dict[str, Path], faults: list[str]) -> Iterator[tuple[bytes, str]]:
-    for ref, file in files.items():
-        try:
-            yield file.read_bytes(), ref
-        except OSError as error:
-            faults.append(f"{ref}: Cannot read it: {error.strerror}.")
-
-
-def _answers(predictor: Any, part: list[tuple[bytes, str]], faults: list[str]) -> Iterator[Prediction]:
-    """A refused request changes no stream, so its images can be sent again, one by one."""
-    try:
-        yield from predictor.predict([file for file, _ in part], refs=[ref for _, ref in part])
-    except AcclimateError as error:
-        if error.code not in ("bad_image", "too_large"):
-            raise
-        if len(part) > 1:
-            for one in part:
-                yield from _answers(predictor, [one], faults)
-        else:
-            [(_, ref)] = part
-            faults.append(f"{ref}: " + str(error).replace(image_name(0, ref), "it"))
-
-
-def _line(answer: Prediction, width: int, served: bool) -> str:
-    notes = f"  (frozen: {answer.frozen_label})" if answer.label != answer.frozen_label else ""
-    notes += f"  (review: {answer.review_reason})" if answer.review else ""
-    notes += "  (not recorded: the store is failing)" if served and not answer.recorded else ""
-    return f"{answer.ref:<{width}}  {answer.confidence:6.1%}  {answer.label}{notes}"

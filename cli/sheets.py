@@ -10,7 +10,7 @@ from ..models.errors import AcclimateError
 from ..models.images.files import portable
 from ..models.schemas.identity import ID_LENGTH
 from ..models.schemas.prediction import Prediction
-from ..training.data.tables import HEADINGS, folded, read_table
+from ..training.data.tables import HEADINGS, MISSING, folded, quoted, read_table
 from .label_studio import ID, read_export
 
 UNRECORDED = "unrecorded"  # in place of an id: by its ref alone, a label could reach another image of that name
@@ -23,7 +23,6 @@ _READ = {
     "domain": HEADINGS["domain"],
 }
 _EXPORT_ADVICE = "Submit some tasks in Label Studio, and give the file that it exports."
-_FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 @contextmanager
@@ -50,7 +49,7 @@ def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction
 def _row(stream: str | None, answer: Prediction) -> list[str]:
     cells = [answer.ref or "", stream or "", answer.label, f"{answer.confidence:.3f}", answer.frozen_label, ""]
     cells += [answer.id if answer.recorded else UNRECORDED, answer.review_reason or "none", f"{answer.novelty:.3f}"]
-    return [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells]
+    return [quoted(cell) for cell in cells]
 
 
 def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int, dict[str, str]]:
@@ -61,7 +60,7 @@ def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int,
     first_lines: dict[object, int] = {}
     unit = place_in(file)
     for line, row in read_export(file) if unit == "task" else read_table(file, _READ, [["label"], ["id", "ref"]]):
-        if not (truth := row.pop("label", None)):
+        if not (truth := row.pop("label", None)) or (truth in MISSING and folded(truth) not in spellings):
             continue
         if "id" not in row and "ref" not in row:
             raise AcclimateError(f"{file}, line {line}: the label {truth!r} has no id or ref beside it. Add one.")

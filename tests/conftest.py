@@ -1,6 +1,7 @@
 """One tiny bundle, trained on real digits, and one server for it."""
 
 import os
+import shutil
 from contextlib import contextmanager
 
 import httpx
@@ -164,6 +165,14 @@ def http(url):
 def client(url):
     with acclimate.Client(url) as client:
         yield client
+
+
+@pytest.fixture
+def program():
+    def found(name):
+        return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+    return found
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ..models.errors import AcclimateError
-from ..models.images.preprocessing import Fraction, Interpolation, Resize, Side
-from ..models.schemas.options import Options, read_toml
+from ..models.images.preprocessing import Fraction, Interpolation, Preprocessing, Resize, Side
+from ..models.schemas.options import read_toml
+from .data.manifests import Columns
 from .data.mnist import COLOUR_AGREEMENT
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
@@ -28,6 +29,12 @@ def _listed(names: object) -> object:
 
 
 def _separated(names: object) -> object:
+    """Or, for many classes, the name of a .txt file with one on each line."""
+    if isinstance(names, str) and names.lower().endswith(".txt") and "," not in names:
+        try:
+            return [line.strip() for line in Path(names).read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        except (OSError, UnicodeDecodeError):
+            raise ValueError(f"{names} cannot be read as UTF-8 text. Check the path, and how it was saved") from None
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else _listed(names)
 
 
@@ -43,7 +50,55 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 ObjectiveName = Literal["erm", "coral", "mmd", "groupdro", "vrex", "irm", "ib-erm", "ib-irm", "cdann"]
 
 
-class TrainingSettings(Options):
+class ModelSettings(Columns):
+    """What `train` and `import` share: the network, its preprocessing, and how images are listed."""
+
+    backbone: str | None = None
+    classes: Annotated[list[str], BeforeValidator(_separated)] | None = None
+    skip_unreadable: bool = False
+
+    image_size: Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)] = None
+    mean: Annotated[tuple[Finite, Finite, Finite], BeforeValidator(_three)] | None = None
+    std: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_three)] | None = None
+    resize: Resize = "stretch"
+    crop_fraction: Fraction = 0.875
+    interpolation: Interpolation = "bilinear"
+    white_level: Positive | None = None
+
+    @model_validator(mode="after")
+    def _make_sense(self) -> Self:
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            raise ValueError("A class is named twice in --classes. Name each once")
+        if self.classes and not all(self.classes):
+            raise ValueError("A name in --classes is empty. Remove the spare comma")
+        if self.crop_fraction != ModelSettings.model_fields["crop_fraction"].default and self.resize == "stretch":
+            raise ValueError("The setting crop_fraction is for cropping. Add --resize crop")
+        return self
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(**{name: getattr(self, name) for name in Columns.model_fields})
+
+    @property
+    def changes_pixels(self) -> bool:
+        return bool(self._overruled())
+
+    def preprocessing(self, usual: dict[str, Any], kept: bool) -> Preprocessing:
+        """A network's `usual` one, but for what was set. A `kept` model must see the pixels that it always saw."""
+        fixed = {"white_level": self.white_level, "float_white": 1.0} | ({"jpeg_oversampling": 0} if kept else {})
+        return Preprocessing.parse(usual | self._overruled() | fixed)
+
+    def _overruled(self) -> dict[str, Any]:
+        names = self.model_fields_set & {"mean", "std", "resize", "crop_fraction", "interpolation"}
+        size = dict(zip(("height", "width"), self.image_size or (), strict=False))
+        return size | {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def as_recorded(self) -> dict[str, Any]:
+        """Of a path, only the name: a bundle travels."""
+        return self.model_dump(mode="json") | {name: path.name for name, path in self if isinstance(path, Path)}
+
+
+class TrainingSettings(ModelSettings):
     """docs/training.md says what each means. None stands for a default that depends on the others."""
 
     preset: Literal["drm", "erm", "map", "drm-map"] = "drm"
@@ -57,23 +112,12 @@ class TrainingSettings(Options):
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     holdout: Annotated[list[str], BeforeValidator(_listed)] = Field(default=[])
-    classes: Annotated[list[str], BeforeValidator(_separated)] | None = None
-    skip_unreadable: bool = False
     mnist: Path | None = None
     colour_agreement: float = Field(default=COLOUR_AGREEMENT, ge=0, le=1)
 
-    backbone: str | None = None
     weights: Path | None = None
     freeze_encoder: bool = False
     keep_head: bool = False
-
-    image_size: Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)] = None
-    mean: Annotated[tuple[Finite, Finite, Finite], BeforeValidator(_three)] | None = None
-    std: Annotated[tuple[Positive, Positive, Positive], BeforeValidator(_three)] | None = None
-    resize: Resize = "stretch"
-    crop_fraction: Fraction = 0.875
-    interpolation: Interpolation = "bilinear"
-    white_level: Positive | None = None
 
     adapter: Literal["residual", "serial"] = "residual"
     adapter_form: Literal["matrix", "channel"] = "channel"
@@ -88,15 +132,11 @@ class TrainingSettings(Options):
             raise ValueError("--keep-head keeps your own classifier's head. Name its file with --weights")
         if not self.fine_tunes and (self.adapters or self.objective not in (None, "erm")):
             raise ValueError("Adapters and objectives train the encoder. Leave out --freeze-encoder and --keep-head")
-        if self.classes and len(set(self.classes)) < len(self.classes):
-            raise ValueError("A class is named twice in --classes. Name each once")
         for name in ("adapter", "adapter_form", "adapter_start", "adapter_rate", "bilevel", "outer_steps"):
             if not self.adapters and getattr(self, name) != TrainingSettings.model_fields[name].default:
                 raise ValueError(f"The setting {name} is for adapters. Choose the preset map or drm-map")
         if self.penalty_weight is not None and self.objective in (None, "erm") and not self.adapters:
             raise ValueError("The objective erm has no penalty. Choose another, or leave out penalty_weight")
-        if self.crop_fraction != TrainingSettings.model_fields["crop_fraction"].default and self.resize != "crop":
-            raise ValueError("The setting crop_fraction is for cropping. Add --resize crop")
         return self
 
     @property
@@ -134,9 +174,16 @@ def read_config(file: Path) -> dict[str, Any]:
     """The settings in a TOML file, named with dashes or underscores. Its paths start from its own folder."""
     values = read_toml(file)
     for name, value in values.items():
-        if isinstance(value, str) and name not in ("backbone", "classes", "holdout", "mnist", "weights"):
+        if isinstance(value, str) and name not in (
+            "backbone",
+            "classes",
+            "holdout",
+            "mnist",
+            "weights",
+            *Columns.model_fields,
+        ):
             values[name] = value.strip().lower()
-    for name in ("weights", "mnist"):
+    for name in ("weights", "mnist", "image_root"):
         if isinstance(path := values.get(name), str):
             if not path.isprintable():
                 raise AcclimateError(f"{file}: TOML reads a backslash in {name} as an escape. Use forward slashes.")

@@ -4,32 +4,31 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..models.arrays import Array, nest
-from ..models.classifier.bundle import Bundle, Figures, Manifest, check_destination
+from ..models.classifier.bundle import Bundle, Manifest, check_destination
 from ..models.classifier.opinions import Opinions
 from ..models.classifier.screening import blank_features
 from ..models.encoders.backbones import TransformersBackbone
 from ..models.encoders.encoder import Encoder
 from ..models.encoders.runtime import OnnxRuntime, TorchRuntime, choose_device
 from ..models.errors import AcclimateError
-from ..models.schemas.rule import Rule
-from .data.dataset import Dataset
-from .data.features import features_of, pixel_batches
-from .data.listing import is_built_in, list_images
+from .data.dataset import Dataset, Entry
+from .data.features import features_of, float_white_of, pixel_batches
+from .data.listing import is_built_in, laid_out, list_images
 from .data.mnist import TARGET
 from .data.split import Division, divide
-from .evaluation.scores import figures
+from .evaluation.scores import figures, figures_by_domain
 from .export.graph import export_graph
 from .export.int8 import try_int8
 from .export.quantise import suits_int8
 from .fitting.balance import LEAST_IMAGES, Balance
 from .fitting.calibration import choose_rule, complete_heads
 from .fitting.checkpoints import Checkpoint, checkpoint_path
-from .fitting.kept_head import check_classes, warn_of_mistakes
 from .fitting.loop import fine_tune
 from .fitting.parallel import is_first, together
 from .fitting.probe import Linear, choose_decay, fit_heads
 from .fitting.sources import describe_sources, mean_features
 from .fitting.start import start
+from .importing.bundling import classes_in, classes_of, kept_bundle, read_classifier, with_float_white
 from .progress import say, some
 from .settings import TrainingSettings
 
@@ -46,28 +45,45 @@ def train_bundle(
     if is_built_in(data):
         held_out = [TARGET] if data.name == "colored-mnist" else []
         settings = settings.with_defaults(backbone="conv4", augment="none", holdout=held_out)
-    with together(device):
-        entries = list_images(data, settings.mnist, settings.colour_agreement)
-        first = start(settings)
-        encoder, linear, settings = first.encoder.place(device), first.head, first.settings
-        division = divide(entries, encoder.preprocessing, settings)
-        balance = Balance.of(division.train, settings.domain_heads)
-        _announce(division, balance, settings)
-        if linear:
-            check_classes(linear, division.train.classes)
-
-        checkpoint = Checkpoint(out, settings, division)
-        try:
-            if settings.fine_tunes:
-                encoder, linear = fine_tune(encoder, division, balance, settings, checkpoint, resume)
-        except AcclimateError as error:
-            if error.code == "diverged":  # resuming would only diverge again
-                checkpoint.remove()
-            raise
-        if is_first():
-            _exported(encoder, linear, division, balance, settings).write(out, overwrite)
-            checkpoint.remove()
+    with together(device), laid_out(data) as listed:
+        entries = list_images(listed, settings.mnist, settings.colour_agreement, settings.columns, settings.classes)
+        if not settings.keep_head:
+            _train(entries, out, settings, device, overwrite, resume)
+        elif is_first():
+            _with_unseen_figures(*_kept(entries, settings), "cpu").write(out, overwrite)
     return Bundle.read(out)
+
+
+def _kept(entries: list[Entry], settings: TrainingSettings) -> tuple[Bundle, Division]:
+    own = with_float_white(read_classifier(str(settings.weights), settings, published=False), entries)
+    classes = classes_of(own, settings.classes)
+    data = divide(entries, own.preprocessing, settings.with_defaults(classes=classes))
+    settings = settings.with_defaults(backbone=own.backbone)
+    return kept_bundle(own, classes or classes_in(own, data.train), settings, data.train, data.validation), data
+
+
+def _train(
+    entries: list[Entry], out: Path, settings: TrainingSettings, device: str, overwrite: bool, resume: bool
+) -> None:
+    first = start(settings)
+    encoder, settings, linear = first.encoder.place(device), first.settings, None
+    encoder.preprocessing = encoder.preprocessing.model_copy(update={"float_white": float_white_of(entries)})
+    division = divide(entries, encoder.preprocessing, settings)
+    balance = Balance.of(division.train, settings.domain_heads)
+    _announce(division, balance, settings)
+
+    checkpoint = Checkpoint(out, settings, division)
+    try:
+        if settings.fine_tunes:
+            encoder, linear = fine_tune(encoder, division, balance, settings, checkpoint, resume)
+    except AcclimateError as error:
+        if error.code == "diverged":  # resuming would only diverge again
+            checkpoint.remove()
+        raise
+    if is_first():
+        bundle = _exported(encoder, linear, division, balance, settings)
+        _with_unseen_figures(bundle, division, device).write(out, overwrite)
+        checkpoint.remove()
 
 
 def _announce(data: Division, balance: Balance, settings: TrainingSettings) -> None:
@@ -98,21 +114,26 @@ def _exported(
         linear = fit_heads(z, data.train, balance, choose_decay(z, data.train, balance, z_validation, data.validation))
     say("Calibrating")
     bundle = assemble(encoder, graph, linear, z, data.train, z_validation, data.validation, settings)
-    if settings.keep_head:
-        warn_of_mistakes(encoder, linear, z_validation, data.validation)
-    elif (found := bundle.manifest.validation.balanced_accuracy) < 1.2 / len(data.train.classes):
+    if (
+        found := figures(bundle.predict(z_validation).probabilities, data.validation.labels).balanced_accuracy
+    ) < 1.2 / len(data.train.classes):
         say(f"Warning: {found:.0%} on validation is near chance. Check the labels, the steps and the learning rate.")
     elif suits_int8(encoder):
         try_int8(bundle, encoder, data.train.images, z, data.validation, z_validation, settings.seed)
+    return bundle
 
-    # Only now, with everything chosen, are the other images encoded.
+
+def _with_unseen_figures(bundle: Bundle, data: Division, device: str) -> Bundle:
+    """Only now, with everything chosen, are the other images encoded."""
+    preprocessing = bundle.manifest.preprocessing
+
     def answers(part: Dataset, doing: str) -> Array:
         return bundle.predict(features_of(part.images, preprocessing, bundle.runtime(device), doing)).probabilities
 
     if len(data.test):
         bundle.manifest.test = figures(answers(data.test, "Test features"), data.test.labels)
     if len(data.held_out):
-        bundle.manifest.holdout = _by_domain(answers(data.held_out, "Held-out features"), data.held_out)
+        bundle.manifest.holdout = figures_by_domain(answers(data.held_out, "Held-out features"), data.held_out)
     return bundle
 
 
@@ -129,8 +150,7 @@ def assemble(
     """Makes a trained encoder and its heads into a bundle, given the sources' features."""
     balance = Balance.of(train, settings.domain_heads)
     heads = complete_heads(linear, z, balance.environments)
-    kept = Rule(selection="pooled", gamma=0), 1.0
-    rule, temperature = kept if settings.keep_head else choose_rule(heads, z_validation, validation.labels)
+    rule, temperature = choose_rule(heads, z_validation, validation.labels)
     probabilities = heads.predict(z_validation, rule, temperature).probabilities
     manifest = Manifest(
         classes=train.classes,
@@ -141,21 +161,14 @@ def assemble(
         preprocessing=encoder.preprocessing,
         rule=rule,
         temperature=temperature,
-        validation=figures(probabilities, validation.labels),
-        validation_by_domain=_by_domain(probabilities, validation),
-        # Of a path, only the name: a bundle travels.
-        training=settings.model_dump(mode="json")
-        | {name: path.name for name, path in settings if isinstance(path, Path)},
+        validation=(measured := figures(probabilities, validation.labels)),
+        validation_by_domain=figures_by_domain(probabilities, validation),
+        training=settings.as_recorded(),
     )
-    sources = describe_sources(z, train, probabilities, validation.labels)
+    sources = describe_sources(z, train, probabilities, measured.accuracy)
     typical = heads.predict(mean_features(z, train), rule, temperature).probabilities
     opinions = Opinions.of(sources, sources.project(z_validation), probabilities, validation.labels, typical)
     tensors = nest("encoder", encoder.tensors()) | nest("heads", asdict(heads)) | nest("sources", asdict(sources))
     tensors |= nest("opinions", asdict(opinions))
     tensors["blanks"] = blank_features(encoder.preprocessing, TorchRuntime(encoder))
     return Bundle(manifest, tensors, {"fp32": graph})
-
-
-def _by_domain(probabilities: Array, data: Dataset) -> dict[str, Figures]:
-    members = {name: data.origins == k for k, name in enumerate(data.domains)}
-    return {name: figures(probabilities[own], data.labels[own]) for name, own in members.items() if own.any()}

@@ -95,7 +95,7 @@ class RemoteStream:
         self._whose = _given({"owner": owner})
 
     def predict(self, images: Images, *, refs: Sequence[str | None] | None = None, **query: Any) -> list[Prediction]:
-        """Predicts, then learns. The query takes `top_k` and `explain`."""
+        """Predicts, then learns. The query takes `top_k`, `explain` and `retry_key`."""
         return _predict(self._transport, f"{self._path}/predict", with_refs(images, refs), _given(query) | self._whose)
 
     def pipeline(
@@ -134,11 +134,14 @@ def _predict(
     transport: Transport, path: str, named: list[tuple[ImageSource, str | None]], query: dict[str, Any]
 ) -> list[Prediction]:
     answers: list[Prediction] = []
+    retry_key = query.pop("retry_key", None) or uuid.uuid4().hex
     try:
         for part in in_requests((file_bytes(image), ref) for image, ref in named):
             body = {"files": [("files", ("image", file)) for file, _ in part]}
             refs = {"refs": json.dumps([ref for _, ref in part])}
-            reply = transport.call("POST", path, {"Idempotency-Key": uuid.uuid4().hex}, params=query, data=refs, **body)
+            reply = transport.call(
+                "POST", path, {"Idempotency-Key": f"{retry_key}/{len(answers)}"}, params=query, data=refs, **body
+            )
             answers += [Prediction(**prediction) for prediction in reply["predictions"]]
     except AcclimateError as error:
         if not answers:

@@ -73,6 +73,7 @@ class Pipeline:
                     additional_headers=transport.headers,
                     open_timeout=transport.timeout,
                     close_timeout=1,
+                    proxy=None if transport.direct else True,
                     compression=None,
                     max_size=None,
                     max_queue=2 * AHEAD,

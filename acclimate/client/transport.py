@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import httpx
 from PIL import Image
+from socksio import SOCKSError
 
 from ..models.errors import AcclimateError
 from ..models.images.inputs import ImageSource, from_array, is_array
@@ -38,15 +39,25 @@ class Transport:
             raise AcclimateError("The API key has a character that no key has. Copy it again.")
         self.headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
         try:
-            self.http = httpx.Client(base_url=url if "://" in url else f"http://{url}", timeout=timeout)
+            address = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
             raise AcclimateError(f"{url!r} is not a URL ({error}). Give one like http://127.0.0.1:8000.") from None
+        self.direct = address.host in ("localhost", "::1") or address.host.startswith("127.")  # past any proxy
+        try:
+            self.http = httpx.Client(
+                base_url=address, timeout=timeout, transport=httpx.HTTPTransport() if self.direct else None
+            )
+        except (ValueError, httpx.InvalidURL):
+            raise AcclimateError(
+                "A proxy in ALL_PROXY, HTTP_PROXY or HTTPS_PROXY must start with http://, https:// or socks5://. "
+                "Mend that variable, or unset it."
+            ) from None
 
     def call(self, method: str, path: str, headers: Mapping[str, str] | None = None, **request: Any) -> Any:
         def attempt() -> Any:
             try:
                 response = self.http.request(method, path, headers={**self.headers, **(headers or {})}, **request)
-            except httpx.TransportError as error:
+            except (httpx.TransportError, SOCKSError) as error:
                 raise self.silence(error) from None
             if response.status_code == httpx.codes.NO_CONTENT:
                 return None

@@ -85,7 +85,7 @@ def without_class(case: Case, left_out: int) -> Bundle:
         heads.predict(part, manifest.rule, manifest.temperature).probabilities
         for part in (case.z[validation], mean_features(z, data.take(train)))
     )
-    sources = describe_sources(z, data.take(train), answers, labels[validation])
+    sources = describe_sources(z, data.take(train), answers, np.mean(answers.argmax(1) == labels[validation]))
     opinions = Opinions.of(sources, sources.project(case.z[validation]), answers, labels[validation], typical)
     tensors = nest("heads", asdict(heads)) | nest("sources", asdict(sources)) | nest("opinions", asdict(opinions))
     return Bundle(manifest.model_copy(update={"classes": classes}), case.bundle.tensors | tensors, {})

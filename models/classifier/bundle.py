@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import logging
 import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean, harmonic_mean
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
 import safetensors.numpy
@@ -29,9 +30,21 @@ from .sources import Sources
 if TYPE_CHECKING:
     from ..encoders.encoder import Encoder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, WEIGHTS = "bundle.json", "model.safetensors"
 GRAPHS = {"fp32": "encoder.onnx", "int8": "encoder.int8.onnx"}
+ONNX = "onnx"  # the backbone of an imported file, which torch cannot build
+
+Reference = Literal["labelled", "unlabelled", "none"]
+LACKING = {
+    "unlabelled": "With an unlabelled reference, streams give no estimated_accuracy. Labels from review measure them.",
+    "none": (
+        "With no reference, streams give no shift and no estimated_accuracy, flag nothing as novel in their first "
+        "images, and gain less by adapting. Labels from review teach and measure them."
+    ),
+}
+
+logger = logging.getLogger("acclimate")
 
 
 class Figures(BaseModel):
@@ -51,12 +64,14 @@ class Manifest(BaseModel):
     """Each head's domain; the last is the pooled head, which has none."""
     backbone: str
     backbone_config: dict[str, Any] | None = None
-    """Of a backbone from transformers."""
+    """Of a backbone from transformers, or one that was cut from a classifier."""
     preprocessing: Preprocessing
     rule: Rule
     temperature: float
-    validation: Figures
-    validation_by_domain: dict[str, Figures]
+    reference: Reference = "labelled"
+    """The images that its streams compare themselves with. Only an imported model can lack labelled ones."""
+    validation: Figures | None = None
+    validation_by_domain: dict[str, Figures] = {}
     int8_validation: Figures | None = None
     """With the INT8 encoder, if one was tried, whether or not it was kept."""
     int8_shift: float | None = None
@@ -69,8 +84,8 @@ class Manifest(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def iid_accuracy(self) -> float:
-        return (self.test or self.validation).accuracy
+    def iid_accuracy(self) -> float | None:
+        return figures.accuracy if (figures := self.test or self.validation) else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -80,7 +95,8 @@ class Manifest(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def harmonic_mean(self) -> float | None:
-        return None if self.ood_accuracy is None else harmonic_mean([self.iid_accuracy, self.ood_accuracy])
+        iid, ood = self.iid_accuracy, self.ood_accuracy
+        return None if iid is None or ood is None else harmonic_mean([iid, ood])
 
     def identity(self) -> str:
         """A digest of all that decides an answer, and of nothing else."""
@@ -108,6 +124,8 @@ class Bundle:
     def opinions(self) -> Opinions:
         if self.manifest.format_version == 1:
             return simulated_opinions(self.sources, self.heads.centres[-1], lambda z: self.predict(z).probabilities)
+        if self.manifest.reference == "none":
+            return Opinions.unknown(len(self.manifest.classes))
         return Opinions(**unnest("opinions", self.tensors))
 
     @cached_property
@@ -124,6 +142,11 @@ class Bundle:
 
     def encoder(self, device: str) -> "Encoder":
         """A new copy of the encoder, in torch."""
+        if self.manifest.backbone == ONNX:
+            raise AcclimateError(
+                "This model was imported from an ONNX file, so it serves only on the CPU, and its encoder cannot be "
+                "retrained. Use the device 'cpu' and another method, or import the model from its torch weights."
+            )
         from ..encoders.backbones import untrained
         from ..encoders.encoder import Encoder
 
@@ -142,7 +165,9 @@ class Bundle:
         """The precision `auto` is INT8 on a CPU, where export kept such an encoder, and otherwise fp32."""
         if precision not in get_args(Precision):
             raise unknown("precision", precision, get_args(Precision))
-        if choose_device(device) == "cuda":
+        if self.manifest.backbone == ONNX and device == "auto" and choose_device(device) == "cuda":
+            logger.warning("This model was imported from an ONNX file, so it runs on the CPU")
+        elif choose_device(device) == "cuda":
             if precision == "int8":
                 raise AcclimateError("INT8 runs on the CPU only. Use the device 'cpu', or another precision.")
             from ..encoders.cuda import CudaRuntime
@@ -214,7 +239,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 def _read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise AcclimateError(
-            f"{folder} is not a bundle: it has no {MANIFEST}. Give the folder that `acclimate train` wrote."
+            f"{folder} is not a bundle: it has no {MANIFEST}. Give the folder that `train` or `import` wrote."
         )
     try:
         content = json.loads((folder / MANIFEST).read_bytes())

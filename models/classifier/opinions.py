@@ -22,6 +22,10 @@ class Opinions:
     scatter: Array  # the images' mean squared Mahalanobis distance from their centre
 
     @classmethod
+    def unknown(cls, classes: int) -> Self:
+        return cls(np.zeros((classes, classes), np.float32), *np.ones((3,), np.float32))
+
+    @classmethod
     def of(cls, sources: Sources, x: Array, probabilities: Array, labels: Array, typical: Array) -> Self:
         """`typical` [C, C] is the answer to each class's mean. It counts as an image, since a class may have none."""
         classes = len(typical)

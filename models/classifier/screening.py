@@ -14,6 +14,7 @@ from .sources import Sources, evened
 # Squared distances. On the field sets, blank frames' ratio is under 0.75, and nearly all pictures' is over 1.
 BLANK_RATIO = 0.75
 BLANK_COSINE = 0.82  # with a made-up frame, so that a picture is not blank only for being far from every class
+LONE_COSINE = 0.95  # in its place, where nothing is known of the classes
 # As a share of that between two images of a class. One picture under fresh sensor noise stays within it.
 SAME_FRAME = 0.2
 COPY = 0.25  # of that, for images that are not consecutive: among a thousand, some lie near by chance
@@ -27,7 +28,7 @@ class Blanks:
 
     def __init__(self, sources: Sources, frames: Array) -> None:
         """From the features of featureless frames [B, D]."""
-        self._directions = evened(frames)
+        self._directions, self._cosine = evened(frames), LONE_COSINE if sources.unknown else BLANK_COSINE
         self._points = np.vstack([sources.project(frames), sources.means]).T.copy()
         self._lengths = np.square(self._points).sum(0)
         nearest = squared_distances(self._points.T[: len(frames)], sources.means).min(1)
@@ -39,7 +40,7 @@ class Blanks:
         to_frames, to_classes = np.split(distances, [len(self._directions)], axis=1)
         blank = to_frames.min(1) < BLANK_RATIO * to_classes.min(1)
         if blank.any():
-            blank &= rowwise(evened(z), self._directions.T).max(1) > BLANK_COSINE
+            blank &= rowwise(evened(z), self._directions.T).max(1) > self._cosine
         return blank
 
 

@@ -26,6 +26,11 @@ class Sources:
     confidence_threshold: Array  # on validation, as many answers pass it as are right
     entropy_bound: Array  # on validation, three quarters of the answers are below it
 
+    @cached_property
+    def unknown(self) -> bool:
+        """The model was imported with no reference. Then only the projection means anything."""
+        return not self.means.any()
+
     def project(self, z: Array) -> Array:
         return rowwise(evened(z) - self.centre, self.projection)
 

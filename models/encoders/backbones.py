@@ -4,11 +4,15 @@ import inspect
 from typing import Any
 
 import timm
+import torchvision
 from torch import Tensor, nn
 
-from ..errors import needs, unknown
+from ..errors import AcclimateError, needs, unknown
 
 Config = dict[str, Any]
+
+TORCHVISION = "torchvision/"  # starts the names of its models
+CUT = "cut_classes"  # in the config of a backbone that is a classifier of so many classes, less its last layer
 
 
 def conv4() -> nn.Module:
@@ -28,9 +32,9 @@ def timm_config(name: str) -> "timm.models.PretrainedCfg":
         raise unknown("backbone", name, timm.list_pretrained(name.split(".")[0] + ".*")) from None
 
 
-def timm_backbone(name: str, size: tuple[int, int], pretrained: bool = False) -> nn.Module:
+def timm_backbone(name: str, size: tuple[int, int], pretrained: bool = False, classes: int = 0) -> nn.Module:
     sized = {"img_size": size} if timm_config(name).fixed_input_size else {}
-    return timm.create_model(name, pretrained=pretrained, num_classes=0, **sized)
+    return timm.create_model(name, pretrained=pretrained, num_classes=classes, **sized)
 
 
 def transformers_library() -> Any:
@@ -55,9 +59,7 @@ class TransformersBackbone(nn.Module):
         return cls(library.AutoModel.from_config(library.AutoConfig.for_model(**config)).float())
 
     def config(self) -> Config:
-        """All that rebuilds it with no network."""
-        unneeded = ("id2label", "label2id", "_name_or_path", "transformers_version")
-        return {name: value for name, value in self.model.config.to_dict().items() if name not in unneeded}
+        return _config_of(self.model)
 
     def forward(self, images: Tensor) -> Tensor:
         outputs = self.model(pixel_values=images, **self._options)
@@ -65,7 +67,68 @@ class TransformersBackbone(nn.Module):
         return outputs.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
 
 
+class TransformersClassifier(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def config(self) -> Config:
+        return _config_of(self.model) | {CUT: self.model.config.num_labels}
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(pixel_values=images).logits
+
+
+def _config_of(model: Any) -> Config:
+    """All that rebuilds it with no network."""
+    unneeded = ("id2label", "label2id", "_name_or_path", "transformers_version")
+    return {name: value for name, value in model.config.to_dict().items() if name not in unneeded}
+
+
+def torchvision_weights(name: str) -> Any:
+    known = [TORCHVISION + one for one in torchvision.models.list_models(torchvision.models)]
+    if name not in known:
+        raise unknown("backbone", name, known)
+    return torchvision.models.get_model_weights(name.removeprefix(TORCHVISION))
+
+
+def classifier_network(name: str, size: tuple[int, int], classes: int) -> nn.Module:
+    """Untrained."""
+    if name == "conv4":
+        network = conv4()
+        network.add_module("fc", nn.Linear(128, classes))
+        return network
+    if name.startswith(TORCHVISION):
+        torchvision_weights(name)
+        sized = {"image_size": size[0]} if name.startswith(f"{TORCHVISION}vit") else {}
+        return torchvision.models.get_model(name.removeprefix(TORCHVISION), num_classes=classes, **sized)
+    return timm_backbone(name, size, classes=classes)
+
+
+def last_linear_name(network: nn.Module) -> str:
+    """A convolution of one pixel is linear too."""
+    layers = [(name, one) for name, one in network.named_modules() if isinstance(one, nn.Linear | nn.Conv2d)]
+    if not layers or layers[-1][1].weight.shape[2:].numel() > 1:
+        raise AcclimateError("The model does not end in a linear layer. Fit one with `train --freeze-encoder`.")
+    return layers[-1][0]
+
+
+def cut_last_linear(network: nn.Module) -> Any:
+    """Leaves a backbone, and returns the layer."""
+    layer = network.get_submodule(name := last_linear_name(network))
+    network.set_submodule(name, nn.Identity())
+    return layer
+
+
 def untrained(name: str, config: Config | None, size: tuple[int, int]) -> nn.Module:
-    if config:
+    if not (config or name.startswith(TORCHVISION)):
+        return conv4() if name == "conv4" else timm_backbone(name, size)
+    if config and CUT not in config:
         return TransformersBackbone.from_config(config)
-    return conv4() if name == "conv4" else timm_backbone(name, size)
+    classes = (config := dict(config or {})).pop(CUT, 2)
+    if config:
+        library = transformers_library()
+        model = library.AutoModelForImageClassification.from_config(library.AutoConfig.for_model(**config))
+    network = TransformersClassifier(model.float()) if config else classifier_network(name, size, classes)
+    cut_last_linear(network)
+    return network

@@ -50,7 +50,13 @@ class OnnxRuntime:
         self._session = cache(partial(_session, graph))
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
-        return self._session(self.lanes if spread else 1).run(None, {"pixels": pixels})[0]
+        session = self._session(self.lanes if spread else 1)
+        name, size = (given := session.get_inputs()[0]).name, given.shape[0]
+        if not isinstance(size, int):
+            return session.run(None, {name: pixels})[0]
+        # An imported graph may take batches of one size only.
+        full = np.resize(pixels, (-(-len(pixels) // size), size, *pixels.shape[1:]))
+        return np.concatenate([session.run(None, {name: batch})[0] for batch in full])[: len(pixels)]
 
 
 def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:

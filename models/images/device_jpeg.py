@@ -10,11 +10,10 @@ from torchvision.io import ImageReadMode, decode_jpeg
 
 from ..arrays import Array
 from ..errors import AcclimateError
-from .decoding import MAX_PIXELS
+from .decoding import END_OF_JPEG
 from .inputs import ImageSource
 from .preprocessing import Preprocessing, Room
-
-_END_OF_IMAGE = b"\xff\xd9"
+from .undecoded import MAX_PIXELS
 
 
 class DeviceDecoder:
@@ -51,6 +50,6 @@ def plain_pixels(data: bytes) -> int:
         image = Image.open(io.BytesIO(data), formats=["JPEG"])
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         pixels = image.width * image.height
-        if image.mode == "RGB" and upright and data.endswith(_END_OF_IMAGE) and pixels <= MAX_PIXELS:
+        if image.mode == "RGB" and upright and data.endswith(END_OF_JPEG) and pixels <= MAX_PIXELS:
             return pixels
     return 0

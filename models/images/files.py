@@ -1,19 +1,28 @@
 """Finding the images in a folder."""
 
+import os
 import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import AcclimateError
 
 _SUFFIXES = {
-    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp",
+    ".avif", ".bmp", ".dcm", ".dicom", ".gif", ".heic", ".heif", ".j2k", ".jfif", ".jp2", ".jpeg", ".jpg", ".mpo",
+    ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
 }  # fmt: skip
+_DICOM_PREAMBLE = 128  # bytes
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "system volume information")
 
 
 def portable(path: str) -> str:
     """One spelling of a relative path, whichever system wrote it."""
     return unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./")
+
+
+def ref_of(file: Path, root: Path) -> str:
+    return portable(os.fsencode(file.relative_to(root)).decode(errors="backslashreplace"))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -28,7 +37,24 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def is_image(file: Path) -> bool:
-    return file.suffix.lower() in _SUFFIXES
+    """By its suffix. Scanners name DICOM files with none, or with a number of many parts."""
+    if file.suffix[1:].strip("0123456789") or file.name == "DICOMDIR" or not file.is_file():
+        return file.suffix.lower() in _SUFFIXES
+    with file.open("rb") as opened:
+        return is_dicom(opened.read(2 * _DICOM_PREAMBLE))
+
+
+def is_dicom(start: bytes) -> bool:
+    return start.startswith(b"DICM", _DICOM_PREAMBLE)
+
+
+def notices_of(others: Sequence[Path]) -> Iterator[str]:
+    """What a user should know of the files that were not taken."""
+    for link in (broken := [file for file in others if not file.exists()])[:20]:
+        yield f"Warning: {link} is a link to {link.readlink()}, which is not there. Is a disk not mounted?"
+    if counts := Counter(file.suffix.lower() or "no suffix" for file in set(others) - set(broken)):
+        kinds = ", ".join(f"{count} {suffix}" for suffix, count in sorted(counts.items())[:20])
+        yield f"Passing over files that are not images: {kinds}"
 
 
 def images_in(folder: Path) -> list[Path]:

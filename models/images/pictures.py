@@ -1,11 +1,12 @@
 """Makes a decoded picture upright and opaque. It needs Pillow alone, so the client can use it."""
 
 from contextlib import suppress
+from typing import cast
 
 from PIL import ExifTags, Image
 
 # By EXIF orientation. Pillow's own `exif_transpose` fails on any other tag that it cannot write again.
-_TURNS = {
+TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -23,7 +24,7 @@ def is_deep(image: Image.Image) -> bool:
 def turn_of(image: Image.Image) -> Image.Transpose | None:
     """Of a picture that has been loaded, since some decoders turn it themselves."""
     with suppress(Exception):  # broken EXIF says nothing
-        return _TURNS.get(image.getexif()[ExifTags.Base.Orientation])
+        return TURNS.get(image.getexif()[ExifTags.Base.Orientation])
     return None
 
 
@@ -37,6 +38,9 @@ def upright_rgb(image: Image.Image, turn: Image.Transpose | None) -> Image.Image
 
 
 def _on_white(image: Image.Image) -> Image.Image:
+    *colours, (_, most_opaque) = cast(tuple[tuple[int, int], ...], image.getextrema())
+    if not most_opaque and any(low < high for low, high in colours):  # a spare byte, and not a picture of nothing
+        return image.convert("RGB")
     white = Image.new("RGB", image.size, "white")
     white.paste(image, mask=image)
     return white

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from .evidence import Purpose, Sample
 from .measures import Measures
@@ -22,13 +22,19 @@ Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
 LabelStatus = Literal["applied", "recorded", "unknown_prediction", "unknown_class", "withdrawn", "other_label"]
 
 
+def _named(label: object) -> object:
+    """A class may be called 3, which JSON writes as a number."""
+    whole = type(label) is int or (isinstance(label, float) and label.is_integer())
+    return f"{label:.0f}" if whole and abs(label) < 1e15 else label  # type: ignore[arg-type]
+
+
 class Label(Options):
     """The true class of a prediction, which is named by its `id`, or by its `stream` and `ref`."""
 
     id: Text | None = None
     stream: Text | None = None
     ref: Text | None = None
-    true_label: Text
+    true_label: Annotated[Text, BeforeValidator(_named)]
     new_class: bool = False
     """Keep it even if the bundle lacks its class."""
 

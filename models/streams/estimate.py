@@ -19,8 +19,10 @@ class Estimate:
     range: tuple[float, float]
 
     @classmethod
-    def of(cls, bundle: Bundle, vouched: float, shift: float, images: float) -> Self:
+    def of(cls, bundle: Bundle, vouched: float, shift: float, images: float) -> Self | None:
         """From the share of some images' answers that the frozen model vouches for, and their shift score."""
+        if not bundle.manifest.validation:
+            return None
         classes, components = bundle.sources.means.shape
         lost = shift / (shift + HALF_MEANING * components)
         accuracy = vouched - lost * max(0.0, vouched - 1 / classes)

@@ -85,8 +85,6 @@ class Recent:
             means[f"{whose}variety"] = 1 / np.square(shares).sum()
         shift = bundle.sources.shift_score(projected, frozen, squared_shares)
         estimate = Estimate.of(bundle, min(1.0, float(self.sums["vouched"]) / count), shift, count**2 / squared_shares)
-        return means | {
-            "shift": shift,
-            "estimated_accuracy": estimate.accuracy,
-            "estimated_accuracy_range": estimate.range,
-        }
+        if estimate:
+            means |= {"estimated_accuracy": estimate.accuracy, "estimated_accuracy_range": estimate.range}
+        return means | {"shift": None if bundle.sources.unknown else shift}

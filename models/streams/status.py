@@ -11,6 +11,7 @@ from ..schemas.status import Code, Level, Reason, Status
 
 ENOUGH_IMAGES, ENOUGH_LABELS = 32, 20
 LOW_ACCURACY = 0.8  # of the accuracy on validation
+USUAL_ACCURACY = 0.9  # in its place, for a model that was imported with no labelled images
 SHIFTED = 5.0
 COLLAPSED = 0.6  # of the frozen model's variety
 COLLAPSE_SHOWS_AFTER = 256  # images
@@ -29,7 +30,8 @@ class Facts:
     images: int  # since it started or was reset
     site_labels: int  # since its site last changed
     accuracy: Interval | None  # of the answers that clients get, by the latest labels
-    validation_accuracy: float
+    validation_accuracy: float | None
+    has_reference: bool
     contradicting: int  # labels
     contradicted_class: str | None  # of `expected_mix`
     uncalibrated: bool
@@ -76,12 +78,12 @@ def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
             "slipped by a row or a class, withdraw its labels. If they are right, the stream learns from them."
         )
         yield "trouble", "contradicting_labels", message
-    floor = LOW_ACCURACY * facts.validation_accuracy
+    floor = LOW_ACCURACY * (facts.validation_accuracy or USUAL_ACCURACY)
+    against = f", against {facts.validation_accuracy:.0%} on validation" if facts.validation_accuracy else ""
     if (accuracy := facts.accuracy) and accuracy.value < floor:
         message = (
-            f"The latest labels put the accuracy at {accuracy.low:.0%} to {accuracy.high:.0%}, against "
-            f"{facts.validation_accuracy:.0%} on validation. Label 30 images that review chooses to teach, "
-            "and measure again on later images."
+            f"The latest labels put the accuracy at {accuracy.low:.0%} to {accuracy.high:.0%}{against}. "
+            "Label 30 images that review chooses to teach, and measure again on later images."
         )
         yield "trouble" if accuracy.high < floor else "watch", "low_accuracy", message
     if stats.fallen_back:
@@ -116,6 +118,12 @@ def _from_images(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
     if narrow and facts.images >= COLLAPSE_SHOWS_AFTER and stats.evidence.verdict != "helps":
         message = "It answers with far fewer classes than the frozen model. Set the mode to shadow, and label a review."
         yield "trouble", "collapse", message
+    if not facts.has_reference and facts.site_labels < ENOUGH_LABELS:
+        message = (
+            "The model was imported with no reference, so this stream has no shift and no estimated accuracy. "
+            "Label 30 images that review chooses, or import it again with --reference."
+        )
+        yield "unknown", "no_reference", message
     if (stats.shift or 0) > SHIFTED and facts.site_labels < ENOUGH_LABELS:
         message = "Its images are unlike the training images, so its accuracy is unknown. Label 30 that review chooses."
         yield "watch", "unlabelled_shift", message

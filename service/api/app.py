@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from ...models.errors import AcclimateError
@@ -34,7 +35,7 @@ def create_app(service: Service, sockets: Sockets, keys: Keys | None, settings: 
             raise AcclimateError("The server is stopping.", "unavailable")
         return {"status": "ok"}
 
-    app = FastAPI(title="Acclimate", version=VERSION, lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="Acclimate", version=VERSION, lifespan=lifespan, docs_url=None, redoc_url=None)
     add_predict_routes(app, service)
     app.include_router(rest_routes(service))
     app.include_router(oip_routes(service, ready))
@@ -44,6 +45,11 @@ def create_app(service: Service, sockets: Sockets, keys: Keys | None, settings: 
     app.add_middleware(Guard, keys=keys, local_only=settings.local_only)
     app.add_middleware(Observed, metrics=service.metrics, sends_id=not settings.ray)  # Ray sends it itself
     add_error_handlers(app)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        # Relative, so that it works under a proxy's path prefix.
+        return get_swagger_ui_html(openapi_url="openapi.json", title="Acclimate")
 
     @app.get("/healthz")
     async def alive() -> dict[str, str]:

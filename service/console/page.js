@@ -68,7 +68,7 @@ function chosen(streams) {
 
 function showModel() {
   const { backbone, fingerprint, runtime, validation } = model;
-  const facts = [backbone, `${runtime.precision} on ${runtime.device}`, `${percent(validation.accuracy)} on validation`];
+  const facts = [backbone, `${runtime.precision} on ${runtime.device}`, validation ? `${percent(validation.accuracy)} on validation` : "imported"];
   byId("identity").textContent = [...facts, fingerprint].join(" · ");
   for (const part of ["classes", "domains"]) {
     byId(part).replaceChildren(...model[part].map((name) => element("li", { textContent: name })));

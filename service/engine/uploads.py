@@ -97,7 +97,8 @@ def _decoded(text: str, name: str) -> bytes:
     if text.startswith("data:"):
         text = text.partition(",")[2]
     try:
-        return base64.b64decode(text.encode("ascii").translate(None, b" \t\r\n"), validate=True)
+        digits = text.encode("ascii").translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n")  # either alphabet
+        return base64.b64decode(digits + b"=" * (-len(digits) % 4), validate=True)
     except ValueError:
         raise AcclimateError(
             f"Cannot read {name}: its data is not base64. Send the file's bytes, not a path or a URL.",

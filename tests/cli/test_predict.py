@@ -1,10 +1,11 @@
 import csv
 import json
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
-from acclimate.cli.predict import files_by_ref
+from acclimate.cli.inputs import files_by_ref
 from acclimate.cli.sheets import answer_sheet
 from tests.processes import run
 from tests.service.test_access import FILE, KEYS
@@ -21,8 +22,10 @@ def snapshots(shifted, tmp_path):
 
 
 def test_refs_of_several_folders_do_not_collide(digits):
-    assert {"one/0.png", "four/0.png"} <= set(files_by_ref([digits / "turned/one", digits / "turned/four"]))
-    assert list(files_by_ref([digits / "turned/one/0.png"])) == ["0.png"]
+    assert {"one/0.png", "four/0.png"} <= set(
+        files_by_ref([digits / "turned/one", digits / "turned/four"], ExitStack())
+    )
+    assert list(files_by_ref([digits / "turned/one/0.png"], ExitStack())) == ["0.png"]
 
 
 def test_cards_go_to_their_streams_and_the_filled_sheet_comes_back_as_labels(serve, snapshots, model, tmp_path):

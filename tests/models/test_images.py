@@ -125,7 +125,7 @@ def test_broken_exif_is_passed_over(junk):
     ("source", "cause"),
     [
         (b"", "not one of JPEG"),
-        (saved(Image.new("RGB", (4, 4)), "PPM"), "not one of JPEG"),
+        (saved(Image.new("RGB", (4, 4)), "PCX"), "not one of JPEG"),
         (saved(Image.effect_noise((64, 64), 50))[:-200], "truncated"),
         (saved(Image.new("1", (9000, 9000))), "limit of 80,000,000 pixels"),
         (np.zeros((4, 4, 3)), "must be uint8"),

@@ -17,6 +17,7 @@ import yaml
 
 import acclimate
 from tests.helpers import ROOT, eventually, free_port
+from tests.training.test_import import GEMM, onnx_classifier
 
 pytestmark = pytest.mark.release
 
@@ -87,6 +88,10 @@ def test_the_light_installs_are_small_work_and_say_what_they_lack(origin, clone,
         for option, advice in (("--method=retrain-all", "."), ("--device=cuda", "."), ("--store=postgres:///a", "[")):
             said = run("acclimate", "serve", bundle_path, "--port=0", option)
             assert said.endswith("pip install .\n" if advice == "." else "[serve,postgres]'\n")
+        own = ["import", onnx_classifier(tmp_path / "own.onnx", GEMM), "--out", "own", "--reference", shifted[0].parent]
+        assert run("acclimate", *own).endswith("pip install './lite[serve,import]'\n")
+        install("[serve,import]")
+        assert "Fingerprint" in run("acclimate", *own) and not any(programs.parent.glob("lib/*/site-packages/torch"))
         port = free_port()
         with stopped_after(
             subprocess.Popen([programs / "acclimate", "serve", bundle_path, "--port", port], cwd=tmp_path)
@@ -108,7 +113,7 @@ def test_the_lowest_versions_train_serve_and_pass_the_server_s_tests(clone, tmp_
             assert f"\n{name}=={lowest}" in f"\n{installed}"
         served = "access connections durability labels migrations predict sockets streams"
         tests = ["tests/cli", "tests/promises", "tests/models/test_images.py", "tests/training/test_evaluation.py"]
-        tests += ["tests/models/test_retraining.py", "tests/service/test_precision.py"]
+        tests += ["tests/models/test_retraining.py", "tests/models/test_formats.py", "tests/service/test_precision.py"]
         tests += [f"tests/service/test_{name}.py" for name in served.split()]
         subprocess.run([programs / "pytest", "-q", "--tb=short", *tests], cwd=clone, check=True)
 

@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.torch
-import timm
 import torch
 import torchvision
 import transformers
@@ -89,17 +88,6 @@ def test_a_stream_on_a_kept_head_learns_and_leaves_the_frozen_answers(
 def test_a_mistake_that_validation_shows_is_warned_of(classifier, digits, tmp_path, capsys, mistake, advice):
     acclimate.train(digits / "upright", tmp_path / "kept", **classifier, **mistake)
     assert advice in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("name", ["convnext_atto", "vit_tiny_patch16_224", "mobilenetv3_small_050", "resnet34"])
-def test_any_timm_model_s_head_is_found(name, tmp_path):
-    own = timm.create_model(name, num_classes=3).eval()
-    safetensors.torch.save_file(own.state_dict(), tmp_path / "mine.safetensors")
-    named = {} if name == "resnet34" else {"backbone": name}
-    first = start(TrainingSettings(weights=tmp_path / "mine.safetensors", keep_head=True, **named))
-    x = torch.randn(1, 3, 224, 224)
-    logits = first.encoder.backbone(x).detach().numpy() @ first.head.weight[0].T + first.head.bias[0]
-    np.testing.assert_allclose(logits, own(x).detach(), atol=1e-4)
 
 
 def test_weights_that_cannot_be_used_are_named(classifier, digits, tmp_path):

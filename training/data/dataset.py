@@ -13,6 +13,11 @@ from ..progress import say
 from .tables import folded
 
 Split = Literal["train", "validation", "test"]
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 
 
 class Entry(NamedTuple):
@@ -79,7 +84,9 @@ def domains_named(names: Sequence[str], entries: Sequence[Entry]) -> set[str]:
 def one_spelling(kind: str, names: Iterable[str], fixed: Sequence[str] = ()) -> dict[str, str]:
     """Maps names that differ only in case, spacing, Unicode form or a full stop to a `fixed` or the commonest one."""
     counts = Counter(names)
-    usual = {folded(name): name for name in [*sorted(counts, key=lambda name: (counts[name], name)), *fixed]}
+    usual = {
+        folded(name): name for name in [*sorted(counts, key=lambda name: (name.isdigit(), counts[name], name)), *fixed]
+    }
     spelling = {name: name if name in fixed else usual[folded(name)] for name in counts}
     for name, chosen in spelling.items():
         if name != chosen:

@@ -1,7 +1,6 @@
 """Passes over a data set's images. None holds more than a batch of them."""
 
 import hashlib
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +9,10 @@ import numpy as np
 from ...models.arrays import Array
 from ...models.encoders.runtime import BATCH, Runtime, cores, rounded
 from ...models.errors import AcclimateError
+from ...models.images.deep import usual_white
 from ...models.images.preprocessing import Preprocessing
-from ..progress import say, track
+from ...models.images.tiff import brightest_float
+from ..progress import say, some, track
 from .dataset import Entry
 
 _CHECKED_AT_ONCE = 256
@@ -32,10 +33,19 @@ def features_of(images: Array, preprocessing: Preprocessing, runtime: Runtime, d
     return np.concatenate([rounded(runtime(pixels)) for pixels in batches], dtype=np.float32)
 
 
+def float_white_of(entries: Sequence[Entry]) -> float:
+    """One white for all float and 32-bit images: the first usual one that fits a sample of them."""
+    tiffs = [e.image for e in entries if isinstance(e.image, str) and e.image.lower().endswith((".tif", ".tiff"))]
+    white = usual_white(max(map(brightest_float, tiffs[:: 1 + len(tiffs) // _CHECKED_AT_ONCE]), default=0))
+    if white > 1:
+        say(f"Taking {white:g} as white in float and 32-bit images. white_level overrules that")
+    return white
+
+
 def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool) -> tuple[list[Entry], Array]:
     """The entries that can be read, and a digest of each one's pixels. It names all the others at once."""
 
-    lit = threading.Event()
+    lit = set[str]()  # domains
 
     def digest(entry: Entry) -> int | str:
         try:
@@ -43,7 +53,7 @@ def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool)
         except AcclimateError as error:
             return str(error)
         if pixels.max() > _NEARLY_BLACK:
-            lit.set()
+            lit.add(entry.domain)
         return int.from_bytes(hashlib.sha256(pixels.tobytes()).digest()[:8])
 
     with ThreadPoolExecutor(cores()) as decoders:
@@ -64,7 +74,8 @@ def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool)
         raise AcclimateError(message, "bad_image")
     if faults:
         say(f"Skipping those {len(faults)} images")
-    if not lit.is_set():
-        say("Warning: every image is nearly black. If they have 10 to 14 bits, set white_level, such as to 4095.")
     kept = [entry for entry, one in zip(entries, found, strict=True) if isinstance(one, int)]
+    if dark := sorted({entry.domain for entry in kept} - lit):
+        whose = f" of {some(dark)}" * bool(lit)
+        say(f"Warning: every image{whose} is nearly black. If they have 10 to 14 bits, set white_level, as to 4095.")
     return kept, np.array([one for one in found if isinstance(one, int)], np.uint64)

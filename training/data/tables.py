@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -29,13 +30,21 @@ HEADINGS = {
     ],
     "split": ["split"],
 }
+MISSING = {"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL"}  # as R, Excel, pandas and databases write no value
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # rows, since a title or notes may stand above it
 
+Row = tuple[int, dict[str, str]]
+
 
 def read_table(
-    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]], tell: bool = False
-) -> list[tuple[int, dict[str, str]]]:
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[Sequence[str]],
+    tell: bool = False,
+    advice: str = "Add such a row, or rename the columns.",
+) -> list[Row]:
     """The rows that are not empty, each with its line number and its cells that are not empty.
 
     `columns` gives the headings that each wanted column may have, the preferred first.
@@ -45,6 +54,8 @@ def read_table(
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise AcclimateError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    if path.suffix.lower() == ".jsonl":
+        text = _as_csv(path, text)
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
@@ -57,7 +68,7 @@ def read_table(
         except csv.Error:
             continue  # the quotes of another delimiter's file
         try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+            rows = [(reader.line_num, [_unquoted(cell).strip() for cell in row]) for row in reader]
         except csv.Error as error:
             raise AcclimateError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
         if tell:
@@ -65,15 +76,34 @@ def read_table(
             say("Columns: " + ", ".join(f"{cell!r} {uses.get(i, 'unused')}" for i, cell in enumerate(header) if cell))
         return _picked(path, header, places, rows)
     start = text.strip().partition("\n")[0][:80]
-    wanted = " and ".join(" or ".join(choices) for choices in required)
-    raise AcclimateError(
-        f"{path} has no header row that names the columns {wanted}. It starts {start!r}. "
-        "Add such a row, or rename the columns."
-    )
+    wanted = " and ".join(" or ".join(c if c in columns[c] else columns[c][0] for c in choices) for choices in required)
+    raise AcclimateError(f"{path} has no header row that names the columns {wanted}. It starts {start!r}. {advice}")
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+    """pandas writes a column of whole numbers as 1.0 if one of its cells is empty."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", plain)
+
+
+def quoted(cell: str) -> str:
+    """So that no spreadsheet runs it as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _unquoted(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def _as_csv(path: Path, text: str) -> str:
+    try:
+        records = [dict(json.loads(line)) for line in text.split("\n") if line.strip()]
+    except (ValueError, TypeError, RecursionError):
+        raise AcclimateError(f"{path} must have one JSON object on each line. Mend it, or use a CSV file.") from None
+    writer = csv.DictWriter(sheet := io.StringIO(), list(dict.fromkeys(name for one in records for name in one)))
+    writer.writeheader()
+    writer.writerows(records)
+    return sheet.getvalue()
 
 
 def _heading(cell: str) -> str:
@@ -82,13 +112,15 @@ def _heading(cell: str) -> str:
 
 def _places(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
     headings = [_heading(cell) for cell in header]
-    found = {name: [headings.index(one) for one in allowed if one in headings] for name, allowed in columns.items()}
-    return {name: places[0] for name, places in found.items() if places}
+    joined, places = [heading.replace("_", "") for heading in headings], dict[str, int]()
+    for name, allowed in columns.items():
+        found = [headings.index(one) for one in map(_heading, allowed) if one in headings]
+        found += [joined.index(one) for one in (_heading(one).replace("_", "") for one in allowed) if one in joined]
+        places |= {name: found[0]} if found else {}
+    return places
 
 
-def _picked(
-    path: Path, header: list[str], places: dict[str, int], rows: list[tuple[int, list[str]]]
-) -> list[tuple[int, dict[str, str]]]:
+def _picked(path: Path, header: list[str], places: dict[str, int], rows: list[tuple[int, list[str]]]) -> list[Row]:
     headings = [_heading(cell) for cell in header]
     for place in places.values():
         if headings.count(headings[place]) > 1:

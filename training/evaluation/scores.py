@@ -4,6 +4,7 @@ import numpy as np
 
 from ...models.arrays import Array, log
 from ...models.classifier.bundle import Figures
+from ..data.dataset import Dataset
 
 
 def recalls(probabilities: Array, labels: Array) -> dict[int, float]:
@@ -18,6 +19,11 @@ def figures(probabilities: Array, labels: Array) -> Figures:
         accuracy=float((probabilities.argmax(1) == labels).mean()),
         balanced_accuracy=float(np.mean(list(recalls(probabilities, labels).values()))),
     )
+
+
+def figures_by_domain(probabilities: Array, data: Dataset) -> dict[str, Figures]:
+    members = {name: data.origins == k for k, name in enumerate(data.domains)}
+    return {name: figures(probabilities[own], data.labels[own]) for name, own in members.items() if own.any()}
 
 
 def calibration_error(probabilities: Array, labels: Array) -> float:

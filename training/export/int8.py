@@ -42,6 +42,7 @@ def int8_fault(bundle: Bundle, z: Array, z_exact: Array, labels: Array) -> str |
     # The same images both ways, so what is left is the shift that a stream would see in the precision alone.
     moved = (sources.project(z) - sources.project(z_exact)).mean(0)
     manifest.int8_shift = float(sources.size(moved))
+    assert manifest.validation
     if not (loss := manifest.validation.balanced_accuracy - manifest.int8_validation.balanced_accuracy) < MAX_LOSS:
         return f"lost {100 * loss:.1f} points"
     if not manifest.int8_shift < MAX_SHIFT:

@@ -29,7 +29,9 @@ class Checkpoint:
         columns = (data.digests, data.train.labels, data.train.origins, data.validation.labels)
         images = hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()
         # Paths and the device may change when a run moves to another machine.
-        self._run = settings.model_dump(mode="json", exclude={"device", "weights", "mnist"}) | {"images": images}
+        self._run = settings.model_dump(mode="json", exclude={"device", "weights", "mnist", "image_root"}) | {
+            "images": images
+        }
 
     def save(self, state: dict[str, Any]) -> None:
         if is_first():

@@ -1,5 +1,7 @@
 """Gathers the statistics of the source features that streams compare themselves with."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ...models.arrays import Array, entropy
@@ -10,7 +12,14 @@ COMPONENTS = 256
 CELL_PRIOR = 8  # images' worth of belief that a class looks the same in one domain as in all
 
 
-def describe_sources(z: Array, train: Dataset, validation_probabilities: Array, validation_labels: Array) -> Sources:
+def describe_sources(
+    z: Array,
+    train: Dataset,
+    validation_probabilities: Array,
+    accuracy: float,
+    stand_ins: tuple[Array, Array] | None = None,
+) -> Sources:
+    """`stand_ins` are a feature [C, D] for each class, and the number of images [C] that it counts as."""
     centred = evened(z)
     centre = centred.mean(0)
     centred -= centre
@@ -24,24 +33,29 @@ def describe_sources(z: Array, train: Dataset, validation_probabilities: Array, 
     totals, counts = np.zeros((*cells, x.shape[1])), np.zeros((*cells, 1))
     np.add.at(totals, (train.origins, train.labels), x)
     np.add.at(counts, (train.origins, train.labels), 1)
-    means = totals.sum(0) / counts.sum(0)
+    class_totals, class_counts = totals.sum(0), counts.sum(0)
+    if stand_ins:
+        class_totals += stand_ins[1][:, None] * ((evened(stand_ins[0]) - centre) @ projection)
+        class_counts += stand_ins[1][:, None]
+    means = class_totals / class_counts
     spread = x - means[train.labels]
     scale = max(float(np.sqrt(np.square(spread).mean())), 1e-6)
 
-    accuracy = (validation_probabilities.argmax(1) == validation_labels).mean()
     statistics = {
         "centre": centre,
         "projection": projection / scale,
         "means": means / scale,
         "domain_means": (totals + CELL_PRIOR * means) / (counts + CELL_PRIOR) / scale,
         "covariance": spread.T @ spread / len(x) / scale**2,
-        "mix": counts.sum(0)[:, 0] / len(x),
+        "mix": class_counts[:, 0] / class_counts.sum(),
         "confidence_threshold": np.quantile(validation_probabilities.max(1), 1 - accuracy),
         "entropy_bound": np.quantile(entropy(validation_probabilities), 0.75),
     }
     return Sources(**{name: np.asarray(value, np.float32, order="C") for name, value in statistics.items()})
 
 
-def mean_features(z: Array, train: Dataset) -> Array:
-    """[C, D]."""
-    return np.stack([z[train.labels == label].mean(0) for label in range(len(train.classes))])
+def mean_features(z: Array, train: Dataset, labels: Iterable[int] | None = None) -> Array:
+    """[C, D], or of only those classes."""
+    return np.stack(
+        [z[train.labels == label].mean(0) for label in (range(len(train.classes)) if labels is None else labels)]
+    )

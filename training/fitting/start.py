@@ -9,13 +9,20 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from ...models.encoders.backbones import TransformersBackbone, conv4, timm_backbone, timm_config, transformers_library
+from ...models.encoders.backbones import (
+    TORCHVISION,
+    TransformersBackbone,
+    timm_backbone,
+    timm_config,
+    torchvision_weights,
+    transformers_library,
+    untrained,
+)
 from ...models.encoders.encoder import Encoder
 from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Preprocessing
 from ..settings import TrainingSettings
-from .probe import Linear
-from .weights import head_of, load_into, read_state, resnet_of
+from .weights import backbone_of, load_into, read_state
 
 RELATIVE_RATE = 2e-3  # of the size of pretrained weights, which differs tenfold between recipes
 
@@ -23,7 +30,6 @@ RELATIVE_RATE = 2e-3  # of the size of pretrained weights, which differs tenfold
 @dataclass(frozen=True)
 class Start:
     encoder: Encoder
-    head: Linear | None  # with `keep_head`
     settings: TrainingSettings  # with no default left open
 
 
@@ -31,42 +37,53 @@ def start(settings: TrainingSettings) -> Start:
     torch.manual_seed(settings.seed)
     if settings.backbone:
         settings = settings.model_copy(update={"backbone": settings.backbone.removeprefix("timm/")})
-    file = settings.weights
-    if "/" in settings.backbone if settings.backbone else file and (file / "preprocessor_config.json").is_file():
+    file, name = settings.weights, settings.backbone
+    if "/" in name.removeprefix(TORCHVISION) if name else file and (file / "preprocessor_config.json").is_file():
         settings = settings.with_defaults(backbone=file and file.resolve().name).completed()
         encoder = _from_transformers(settings)
-        return Start(encoder, None, _with_rate(settings, encoder))
+        return Start(encoder, _with_rate(settings, encoder))
 
     if file and file.is_dir():  # as timm's models are downloaded
         file /= "model.safetensors"
     state = read_state(file) if file else {}
-    if file and not settings.backbone:
-        settings = settings.with_defaults(backbone=resnet_of(state, file))
+    if file and not name:
+        settings = settings.with_defaults(backbone=backbone_of(state, file, settings.image_size))
     settings = settings.completed()
-    encoder = _from_timm(settings) if settings.backbone != "conv4" else _encoder(conv4(), (28, 28), 0.5, 0.5, settings)
-    classifier = load_into(encoder.backbone, state, file) if file else {}
-    head = head_of(classifier, encoder.width) if settings.keep_head else None
-    return Start(encoder, head, _with_rate(settings, encoder))
+    preprocessing = settings.preprocessing(published_input(name := str(settings.backbone)), kept=False)
+    backbone = _network(name, (preprocessing.height, preprocessing.width), pretrained=not file)
+    if file:
+        load_into(backbone, state, file)
+    encoder = encoder_of(backbone, preprocessing)
+    return Start(encoder, _with_rate(settings, encoder))
+
+
+def published_input(name: str) -> dict[str, Any]:
+    """The size and normalisation that a backbone of ours, timm's or torchvision's usually has."""
+    if name == "conv4":
+        return {"height": 28, "width": 28, "mean": (0.5,) * 3, "std": (0.5,) * 3}
+    if name.startswith(TORCHVISION):
+        steps = torchvision_weights(name).DEFAULT.transforms()
+        return {"height": steps.crop_size[0], "width": steps.crop_size[0], "mean": steps.mean, "std": steps.std}
+    config = timm_config(name)
+    return {"height": config.input_size[1], "width": config.input_size[2], "mean": config.mean, "std": config.std}
 
 
 def _with_rate(settings: TrainingSettings, encoder: Encoder) -> TrainingSettings:
     return settings.with_defaults(learning_rate=float(f"{RELATIVE_RATE * encoder.weight_size():.1g}"))
 
 
-def _from_timm(settings: TrainingSettings) -> Encoder:
-    assert settings.backbone is not None
-    published = timm_config(settings.backbone)
-    size = settings.image_size or published.input_size[1:]
+def _network(name: str, size: tuple[int, int], pretrained: bool) -> nn.Module:
+    if not pretrained or name == "conv4":
+        return untrained(name, None, size)
+    if name.startswith(TORCHVISION):
+        raise AcclimateError(f"{name} is for your own weights. Give --weights, or choose a model of timm.")
     try:
-        backbone = timm_backbone(settings.backbone, size, pretrained=not settings.weights)
+        return timm_backbone(name, size, pretrained=True)
     except (OSError, RuntimeError) as error:
-        raise _unobtainable(settings.backbone, error) from error
-    return _encoder(backbone, size, published.mean, published.std, settings)
+        raise unobtainable(name, error) from error
 
 
 def _from_transformers(settings: TrainingSettings) -> Encoder:
-    if settings.keep_head:
-        raise AcclimateError("--keep-head takes a timm or torchvision model. Pass --freeze-encoder, to fit a new head.")
     library, file = transformers_library(), settings.weights
     if file and not file.exists():
         raise AcclimateError(f"There is no file or folder {file}. Check the path of --weights.")
@@ -77,7 +94,7 @@ def _from_transformers(settings: TrainingSettings) -> Encoder:
         model, loading = library.AutoModel.from_pretrained(source, trust_remote_code=False, output_loading_info=True)
         described = library.utils.cached_file(source, "preprocessor_config.json")
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise _unobtainable(source, error) from error
+        raise unobtainable(source, error) from error
     backbone = TransformersBackbone(model.float())
     if missing := sorted(set(loading["missing_keys"]) & model.state_dict().keys()):
         raise AcclimateError(f"The weights in {source} lack {missing[0]}. Save the model itself with save_pretrained.")
@@ -86,20 +103,11 @@ def _from_transformers(settings: TrainingSettings) -> Encoder:
     height, width = (
         sides if isinstance(sides, int) else sides.get(name) or sides["shortest_edge"] for name in ("height", "width")
     )
-    return _encoder(backbone, (height, width), published["image_mean"], published["image_std"], settings)
+    usual = {"height": height, "width": width, "mean": published["image_mean"], "std": published["image_std"]}
+    return encoder_of(backbone, settings.preprocessing(usual, kept=False))
 
 
-def _encoder(backbone: nn.Module, size: tuple[int, int], mean: Any, std: Any, settings: TrainingSettings) -> Encoder:
-    """The settings overrule the backbone's own size and normalisation."""
-    own = TrainingSettings.parse({"image_size": size, "mean": mean, "std": std})
-    chosen = settings.with_defaults(image_size=own.image_size, mean=own.mean, std=own.std)
-    assert chosen.image_size is not None
-    preprocessing = Preprocessing(
-        height=chosen.image_size[0],
-        width=chosen.image_size[1],
-        **chosen.model_dump(include={"mean", "std", "resize", "crop_fraction", "interpolation", "white_level"}),
-        jpeg_oversampling=0 if settings.keep_head else 2,  # a kept model must see the pixels that it always saw
-    )
+def encoder_of(backbone: nn.Module, preprocessing: Preprocessing) -> Encoder:
     encoder = Encoder(backbone, preprocessing)
     try:
         _ = encoder.width
@@ -111,10 +119,11 @@ def _encoder(backbone: nn.Module, size: tuple[int, int], mean: Any, std: Any, se
     return encoder
 
 
-def _unobtainable(name: str, error: Exception) -> AcclimateError:
+def unobtainable(name: str, error: Exception) -> AcclimateError:
     return AcclimateError(
-        f"Cannot get the pretrained model {name!r} ({_gist(error)}). Check the name and the network, or give "
-        "--weights: a file for timm, or for transformers a folder with the model and its preprocessor_config.json."
+        f"Cannot get the pretrained model {name!r} ({_gist(error)}). Check the name and the network, or name a "
+        "copy: a weights file for timm, or for transformers a folder with the model and its preprocessor_config.json. "
+        "`train` takes that as --weights."
     )
 
 

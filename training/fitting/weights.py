@@ -1,7 +1,7 @@
 """A user's own weights file."""
 
-import argparse
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,83 +9,143 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ...models.encoders.backbones import timm_backbone
+from ...models.encoders.backbones import TORCHVISION, untrained
 from ...models.errors import AcclimateError
-from .probe import Linear
+from ..progress import say
 
 State = dict[str, Tensor]
 
-# torchvision and timm name these networks' weights alike.
-_RESNETS = (
-    "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
-    "resnext50_32x4d", "resnext101_32x8d", "wide_resnet50_2", "wide_resnet101_2",
-)  # fmt: skip
-_WRAPPERS = re.compile(r"^((module|_orig_mod|model|net|backbone|encoder)\.)+")
-_LOSSES = re.compile(r"^(criterion|loss\w*)\.")  # a wrapper saves their class weights too
-_CLASSIFIER = re.compile(r"^(fc|head|head_dist|classifier|classif|last_linear)\.")
+# Those that are recognised, by a weight that their family has. torchvision names the first two as timm does.
+_FAMILIES = {
+    "layer1.0.conv1.weight": (
+        "resnet18 resnet34 resnet50 resnet101 resnet152 resnext50_32x4d resnext101_32x8d wide_resnet50_2 "
+        "wide_resnet101_2"
+    ),
+    "features.conv0.weight": "densenet121 densenet161 densenet169 densenet201",
+    "conv_stem.weight": (
+        "efficientnet_b0 efficientnet_b1 efficientnet_b2 efficientnet_b3 efficientnet_b4 mobilenetv2_100 "
+        "mobilenetv3_large_100 mobilenetv3_small_100 mobilenetv3_small_050"
+    ),
+    "stem.0.weight": (
+        "convnext_atto convnext_femto convnext_pico convnext_nano convnext_tiny convnext_small convnext_base "
+        "convnext_large"
+    ),
+    "cls_token": (
+        "vit_tiny_patch16_224 vit_small_patch16_224 vit_base_patch16_224 vit_base_patch32_224 vit_large_patch16_224"
+    ),
+}
+_TORCHVISION_FAMILIES = {
+    "features.0.0.weight": (
+        "efficientnet_b0 efficientnet_b1 efficientnet_b2 efficientnet_b3 efficientnet_b4 efficientnet_b5 "
+        "efficientnet_b6 efficientnet_b7 efficientnet_v2_s efficientnet_v2_m efficientnet_v2_l mobilenet_v2 "
+        "mobilenet_v3_large mobilenet_v3_small convnext_tiny convnext_small convnext_base convnext_large"
+    ),
+    "class_token": "vit_b_16 vit_b_32 vit_l_16 vit_l_32",
+}
+# Where training scripts put the weights. Averaged ones come first, as they do for timm's own loader.
+_KEYS = ("state_dict_ema", "model_ema", "ema_state_dict", "ema", "state_dict", "model_state_dict", "model", "net")
+_AVERAGED = re.compile(r"^(\w*_)?ema(_\w+)?\.")  # as a Lightning module holds a second, averaged network
+_WRAPPERS = re.compile(r"^((module|_orig_mod|model|net|backbone)\.)+")
+_BESIDE = re.compile(r"^((criterion|loss\w*)\.|n_averaged$)")  # a wrapper saves these too
+_CLASSIFIER = re.compile(r"^(fc|heads?|head_dist|classifier|classif|last_linear)\.")
+_EXPORT = "export the model with torch.onnx.export, and give that file to `acclimate import`"
 
 
 def read_state(file: Path) -> State:
-    """safetensors, or a torch file that holds only tensors: a pickle's code is never run."""
+    """From safetensors, or from a torch file whose pickled code is never run."""
     if not file.is_file():
         raise AcclimateError(f"There is no file {file}. Check the path of --weights.")
     try:
-        if file.suffix.lower() == ".safetensors":
-            content: Any = safetensors.torch.load_file(file)
-        else:
-            with torch.serialization.safe_globals([argparse.Namespace]):  # timm's own script saves one
-                content = torch.load(file, map_location="cpu", weights_only=True)
-        for key in ("state_dict", "model_state_dict", "model", "net"):  # as training scripts save it
-            content = content.get(key, content)
-        return {_WRAPPERS.sub("", name): tensor.detach() for name, tensor in content.items() if not _LOSSES.match(name)}
+        content = safetensors.torch.load_file(file) if file.suffix.lower() == ".safetensors" else _unpickled(file)
+        for key in _KEYS:
+            if isinstance(content.get(key), Mapping):
+                content = content[key]
+                say(f"Taking the weights under {key!r} in {file}")
+        state = {name: tensor.detach() for name, tensor in content.items() if not _BESIDE.match(name)}
     except Exception as error:  # the readers raise nearly anything on another kind of file
         held = f": it holds a pickled {found[1]}" if (found := re.search(r"GLOBAL ([\w.]+)", str(error))) else ""
         raise AcclimateError(
             f"{file} is not a state dictionary in a .safetensors or weights-only torch file{held}. "
-            "Save one with torch.save(model.state_dict(), FILE)."
+            f"Save one with torch.save(model.state_dict(), FILE), or {_EXPORT}."
         ) from None
+    if averaged := {_AVERAGED.sub("", name): tensor for name, tensor in state.items() if _AVERAGED.match(name)}:
+        say(f"Taking the averaged (EMA) weights in {file}")
+    return _unwrapped({name: tensor for name, tensor in (averaged or state).items() if not _BESIDE.match(name)})
 
 
-def resnet_of(state: State, file: Path) -> str:
-    with torch.device("meta"):
-        candidates = {name: timm_backbone(name, (224, 224)) for name in _RESNETS}
-    for name, backbone in candidates.items():
-        if not _misfit(backbone, state):
+def _unpickled(file: Path) -> Any:
+    """Scores, paths and settings lie beside the weights. Each is read as an empty stand-in, and never built."""
+    try:
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(file)
+    except ValueError:  # the format from before torch 1.6
+        names = []
+    with torch.serialization.safe_globals([(_stand_in(name), name) for name in names]):
+        return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def _stand_in(name: str) -> type:
+    if name.endswith("Dict"):  # such as Lightning's settings, to which the file goes on to add items
+        return dict
+
+    class Nothing:
+        def __init__(self, *_: object) -> None: ...
+
+        def __setstate__(self, _: object) -> None: ...
+
+    return Nothing
+
+
+def _unwrapped(state: State) -> State:
+    """Less the attributes of wrappers: the usual ones, and any that all the names share."""
+    state = {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
+    firsts = {name.partition(".")[0] for name in state if not _CLASSIFIER.match(name)}
+    # `features` may be all that a network has beside its classifier.
+    if len(firsts) == 1 and firsts != {"features"} and all("." in name for name in state):
+        prefix = f"{firsts.pop()}."
+        return _unwrapped({name.removeprefix(prefix): tensor for name, tensor in state.items()})
+    return state
+
+
+def backbone_of(state: State, file: Path, size: tuple[int, int] | None) -> str:
+    names = [name for sign, family in _FAMILIES.items() if sign in state for name in family.split()]
+    names += [
+        TORCHVISION + n for sign, family in _TORCHVISION_FAMILIES.items() if sign in state for n in family.split()
+    ]
+    for name in names:
+        with torch.device("meta"):
+            candidate = untrained(name, None, size or (224, 224))
+        if not _misfit(candidate, state):
+            say(f"The weights fit {name}. If they are of a variant with the same shapes, name it with --backbone")
             return name
-    nearest = min(candidates, key=lambda name: len(candidates[name].state_dict().keys() ^ state.keys()))
     raise AcclimateError(
-        f"{file} is not a standard ResNet: beside {nearest}, {_misfit(candidates[nearest], state)}. "
-        "Name its timm model with --backbone."
+        f"{file} is not a network that is recognised by its weights, which start with {next(iter(state), 'nothing')}. "
+        f"Name its timm model with --backbone, or its torchvision model as {TORCHVISION}NAME. "
+        f"If it is neither, {_EXPORT}."
     )
 
 
-def load_into(backbone: nn.Module, state: State, file: Path) -> State:
-    """Returns the weights that are left over, which are the classifier's."""
-    if misfit := _misfit(backbone, state):
-        raise AcclimateError(f"{file} does not fit the backbone: {misfit}. Check --backbone and --image-size.")
+def with_head_at(head: str, state: State) -> State:
+    """Users put their one linear layer behind a dropout, or under another of the usual names."""
+    own = {name: tensor for name, tensor in state.items() if _CLASSIFIER.match(name)}
+    if len({name.rpartition(".")[0] for name in own}) != 1 or max(tensor.ndim for tensor in own.values()) < 2:
+        return state
+    return {f"{head}.{name.rpartition('.')[2]}" if name in own else name: tensor for name, tensor in state.items()}
+
+
+def load_into(network: nn.Module, state: State, file: Path) -> None:
+    """A classifier's weights are passed over, if the network has none."""
+    if misfit := _misfit(network, state):
+        raise AcclimateError(
+            f"{file} does not fit the backbone: {misfit}. Leave out --backbone to have it recognised, and check "
+            f"--image-size. torchvision's models are named {TORCHVISION}NAME. For a network of your own, {_EXPORT}."
+        )
     if not all(tensor.isfinite().all() for tensor in state.values()):
         raise AcclimateError(f"{file} holds weights that are not finite. Use an earlier checkpoint.")
-    return {name: state[name] for name in backbone.load_state_dict(state, strict=False).unexpected_keys}
+    network.load_state_dict(state, strict=False)
 
 
-def head_of(classifier: State, width: int) -> Linear:
-    """[1, C, D]."""
-    weights = [tensor.flatten(1) for tensor in classifier.values() if tensor.ndim > 1]
-    biases = [tensor for tensor in classifier.values() if tensor.ndim == 1]
-    if len(weights) != 1 or len(biases) > 1 or weights[0].shape[1] != width:
-        raise AcclimateError(
-            f"--keep-head needs one linear layer after the backbone, "
-            f"and the weights have {list(classifier) or 'none'}. Pass --freeze-encoder instead, to fit a new head."
-        )
-    weight = weights[0].float()
-    bias = biases[0].float() if biases else torch.zeros(len(weight))
-    if len(weight) == 1:  # one logit, for the second of two classes
-        weight, bias = torch.cat([0 * weight, weight]), torch.cat([0 * bias, bias])
-    return Linear(weight[None].numpy(), bias[None].numpy())
-
-
-def _misfit(backbone: nn.Module, state: State) -> str | None:
-    wanted = backbone.state_dict()
+def _misfit(network: nn.Module, state: State) -> str | None:
+    wanted = network.state_dict()
     for name, tensor in wanted.items():
         if name not in state and not name.endswith("num_batches_tracked"):
             return f"it lacks {name}"

@@ -41,14 +41,16 @@ class Diagnosis:
     ) -> Self:
         """From the projections [N, P], their covariance [P, P], and the frozen probabilities and logits [N, C]."""
         n, answers = len(x), frozen.mean(0)
+        seen = other_classes(np.bincount(frozen.argmax(1)) / n)
+        varied = min(1.0, seen / classes_needed(sources, fewest=3)) ** 2  # one class's mistakes can fill two more
+        if sources.unknown:  # only the answers' variety is left to go by
+            return cls(1.0, 0.0, varied, 0.0, mix.certainty)
         shift = sources.shift_score(x.sum(0), n * answers, n)
 
         # At a site where everything varies more, the logits do too, even in one class.
         inflation = max(1.0, float((sources.precision * scatter).sum() / opinions.scatter))
         excess = (logits.var(0).sum() / inflation - opinions.within) / opinions.between
         spread = float(np.interp(excess, (NARROW, WIDE), (0, 1)))
-        seen = other_classes(np.bincount(frozen.argmax(1)) / n)
-        varied = min(1.0, seen / classes_needed(sources, fewest=3)) ** 2  # one class's mistakes can fill two more
 
         # How far the window's centre lies from where the answers put it, along the directions that part the classes.
         # One class can be anywhere, so that counts only as far as the answers differ.

@@ -24,6 +24,7 @@ ROUNDS = 3
 # Priors, in images' worth of belief.
 MEAN_PRIOR = 20  # that ε is 0
 COVARIANCE_PRIOR = 500  # in the sources' covariance
+GUESSED_COVARIANCE_PRIOR = 100  # in the identity, where the sources are unknown
 FROZEN_PRIOR = 160  # in the frozen model, against the Gaussians
 LABEL_WEIGHT = 4  # unlabelled images
 LABELS_NEEDED = 30  # for the Gaussians to count as half proven
@@ -103,7 +104,8 @@ def class_covariance(sources: Sources, means: Array, counts: Array, totals: Arra
     """The likeliest Σ [P, P], where `gram` sums the images' outer products."""
     between = means.T @ (totals - counts[:, None] * means / 2)
     scatter = gram - between - between.T
-    return shrunk((scatter + COVARIANCE_PRIOR * sources.covariance) / (counts.sum() + COVARIANCE_PRIOR))
+    prior = GUESSED_COVARIANCE_PRIOR if sources.unknown else COVARIANCE_PRIOR
+    return shrunk((scatter + prior * sources.covariance) / (counts.sum() + prior))
 
 
 def _margin(scores: Array) -> float:

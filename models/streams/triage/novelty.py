@@ -67,5 +67,7 @@ def novelty_of(bundle: Bundle, place: Place, steady: bool, distances: Array) -> 
     # Not all of a site's images are shifted alike, so the shift's own size is allowed on top.
     limit = max(LEAST_LIMIT, float(place.reach + np.square(place.shift).mean()))
     if not (steady and place.blocks):
+        if bundle.sources.unknown:
+            return np.zeros(len(distances))
         limit = max(limit, bundle.blanks.remoteness**STRANGER + GAPS * bundle.sources.class_gap)
     return 1 - 1 / (1 + (distances.astype(float) / limit) ** SHARPNESS)

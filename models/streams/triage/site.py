@@ -82,6 +82,8 @@ class Place:
 
     def _owed_to_classes(self, sources: Sources, other: Self) -> float:
         """Each class has a shift of its own. So where classes come in runs, the next may lie elsewhere."""
+        if sources.unknown:  # and so are the shifts
+            return 0.0
         change_of_mix = np.abs(other.mix - self.mix).sum() / 2
         return float(BY_CLASSES * self.purity * change_of_mix * sources.size(np.stack([self.shift, other.shift])).sum())
 

@@ -1,0 +1,83 @@
+"""Frames from video files and cameras."""
+
+import io
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import av
+
+from ..models.errors import AcclimateError
+from ..training.progress import say
+
+PATIENCE = 10.0  # seconds without a frame, after which a camera is dialled again
+LONGEST_PAUSE = 8.0
+# A video file may be a playlist of other files and addresses. These containers hold their own frames.
+_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,asf,flv", "protocol_whitelist": "file"}
+
+
+class _Metronome:
+    """Picks the first frame of each 1 / fps seconds."""
+
+    def __init__(self, fps: float) -> None:
+        self._fps, self._last = fps, -1
+
+    def due(self, seconds: float) -> bool:
+        last, self._last = self._last, int(seconds * self._fps + 1e-6)
+        return self._last != last
+
+
+def video_frames(file: Path, ref: str, fps: float) -> Iterator[tuple[bytes, str]]:
+    """Each with its ref, which ends in its seconds from the start."""
+    metronome, start = _Metronome(fps), None
+    try:
+        with av.open(str(file.absolute()), container_options=_CONTAINERS) as video:
+            for frame in video.decode(video=0):
+                start = frame.time if start is None else start
+                if metronome.due(seconds := frame.time - start):
+                    yield _as_jpeg(frame), f"{ref}#t={seconds:.3f}"
+    except (av.FFmpegError, IndexError) as error:
+        cause = getattr(error, "strerror", "It holds no video")
+        raise AcclimateError(f"Cannot read it to its end: {cause}.", "bad_image") from None
+
+
+def camera_frames(url: str, fps: float) -> Iterator[tuple[bytes, str]]:
+    """For ever. A frame that is not taken before the next is due is dropped, so the answers never lag."""
+    parts = urlsplit(url)
+    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # with no password
+    latest = queue.Queue[tuple[av.VideoFrame, datetime] | Exception](1)
+    threading.Thread(target=_listen, args=(url, name, fps, latest), daemon=True).start()
+    while not isinstance(taken := latest.get(), Exception):
+        yield _as_jpeg(taken[0]), f"{name}#{taken[1].isoformat(timespec='milliseconds')}"
+    raise taken
+
+
+def _listen(url: str, name: str, fps: float, latest: "queue.Queue[tuple[av.VideoFrame, datetime] | Exception]") -> None:
+    metronome, pause, reached = _Metronome(fps), 0.5, False
+    while True:
+        cause = "It ended the stream"
+        try:
+            with av.open(url, options={"rtsp_transport": "tcp"}, timeout=PATIENCE) as camera:
+                for frame in camera.decode(video=0):
+                    pause, reached = 0.5, True
+                    if metronome.due(time.monotonic()):
+                        with suppress(queue.Empty):
+                            latest.get_nowait()
+                        latest.put((frame, datetime.now(UTC)))
+        except (av.FFmpegError, IndexError) as error:
+            cause = getattr(error, "strerror", "It sends no video")  # the whole error would show the password
+        if not reached:
+            return latest.put(AcclimateError(f"No frame came from {name}: {cause}. Check its address and password."))
+        say(f"Lost {name}: {cause}. Trying again in {pause:g} s")
+        time.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE)
+
+
+def _as_jpeg(frame: av.VideoFrame) -> bytes:
+    frame.to_image().rotate(frame.rotation, expand=True).save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return file.getvalue()

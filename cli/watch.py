@@ -1,0 +1,59 @@
+"""A folder into which images keep coming. It is polled, since a network share tells nobody of a change."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ..models.errors import AcclimateError
+from ..models.images.files import images_under, ref_of
+
+POLL_SECONDS = 1.0
+QUIET_POLLS = 2  # for which a file must stay the same. One that is cut short all the same fails, and is taken again.
+
+
+def journal_for(folder: Path, stream: str | None) -> Path:
+    return folder / f".acclimate-watch-{hashlib.sha256(repr(stream).encode()).hexdigest()[:8]}"
+
+
+def new_files(folder: Path, journal: Path) -> Iterator[tuple[Path, str, str]]:
+    """Each with its ref and a key, for ever and oldest first. A file is done once the next is asked for.
+
+    The key is of its name, size and time. It is the retry key too, so a kill before the journal's line repeats nothing.
+    """
+    try:
+        lines = journal.open("a+", buffering=1)
+    except OSError as error:
+        raise AcclimateError(f"Cannot write {journal}: {error.strerror}. Name another file with --journal.") from None
+    with lines:
+        lines.write("\n")  # a kill may have cut the last line short
+        lines.seek(0)
+        done, polls = set(lines.read().split()), dict[str, int]()
+        while True:
+            waiting = {key: file for key, file in _listed(folder) if key not in done}
+            polls = {key: polls.get(key, -1) + 1 for key in waiting}
+            for key, file in waiting.items():
+                if polls[key] >= QUIET_POLLS and _key_of(file, folder) == key:
+                    yield file, ref_of(file, folder), key
+                    print(key, file=lines)
+                    done.add(key)
+            time.sleep(POLL_SECONDS)
+
+
+def _listed(folder: Path) -> list[tuple[str, Path]]:
+    found = []
+    with suppress(OSError, AcclimateError):  # a folder may vanish while it is read, or the share for a while
+        for file in images_under(folder):
+            if key := _key_of(file, folder):
+                found.append((key, file))
+    return sorted(found, key=lambda pair: pair[0].partition("-")[0])
+
+
+def _key_of(file: Path, folder: Path) -> str | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    name = hashlib.sha256(ref_of(file, folder).encode()).hexdigest()[:16]
+    return f"{status.st_mtime_ns:020}-{status.st_size}-{name}" if status.st_size else None

@@ -1,0 +1,146 @@
+"""Lists the images that a table names."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from ...models.errors import AcclimateError, unknown
+from ...models.images.files import images_in, portable
+from ...models.schemas.options import Options
+from ..progress import say
+from .dataset import SPLITS, Entry
+from .tables import HEADINGS, MISSING, Row, folded, read_table
+
+ONLY_DOMAIN = "all"
+_NAME_THEM = (
+    "Name its columns with --path-column and --label-column. Repeat the first for a folder and a file, "
+    "and the second for a column of 0 and 1 for each class."
+)
+_SHEET = {"path": ["ref"], "label": ["true_label"], "domain": ["stream"]}  # as `predict` and `review` write it
+
+_Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+
+
+class Columns(Options):
+    """How to read a manifest, where its headings do not say."""
+
+    path_column: _Names = []  # noqa: RUF012
+    label_column: _Names = []  # noqa: RUF012
+    domain_column: str | None = None
+    group_column: str | None = None
+    image_root: Path | None = None
+
+
+def from_manifest(file: Path, columns: Columns, known_classes: Sequence[str]) -> list[Entry]:
+    """Of the words for a missing value, only `known_classes` can be labels."""
+    if not (rows := _rows(file, columns, MISSING - set(known_classes))):
+        raise AcclimateError(f"{file} lists no images. Add a row for each.")
+    needed = ["path", "label", "domain"] if any("domain" in row for _, row in rows) else ["path", "label"]
+    if "domain" not in needed:
+        say(f"{file} names no domain, so all its images are of one")
+    for line, row in rows:
+        if blank := [column for column in needed if column not in row]:
+            raise AcclimateError(f"{file}, line {line}: it has no {blank[0]}. Fill that in, or remove the row.")
+        if "split" in row and folded(row["split"]) not in SPLITS:
+            raise AcclimateError(
+                f"{file}, line {line}: {unknown('split', row['split'], ['train', 'validation', 'test'])}"
+            )
+    paths = _located(file, columns.image_root or file.parent, [row["path"] for _, row in rows])
+    found: dict[str, tuple[int, Entry]] = {}
+    for (line, row), path in zip(rows, paths, strict=True):
+        label, domain = (unicodedata.normalize("NFC", name) for name in (row["label"], row.get("domain", ONLY_DOMAIN)))
+        entry = Entry(
+            path, label, domain, folded(row.get("group", "")) or None, SPLITS.get(folded(row.get("split", "")))
+        )
+        first_line, first = found.setdefault(path, (line, entry))
+        if (folded(first.label), folded(first.domain), *first[3:]) != (folded(label), folded(domain), *entry[3:]):
+            raise AcclimateError(f"{file}, lines {first_line} and {line}: they differ about one image. Keep one.")
+    return [entry for _, entry in found.values()]
+
+
+def _rows(file: Path, columns: Columns, missing: set[str]) -> list[Row]:
+    """With the keys of `HEADINGS`."""
+    paths = {f"path {n}": [name] for n, name in enumerate(columns.path_column, 1)} or {"path": HEADINGS["path"]}
+    labels = {f"label {name}": [name] for name in columns.label_column} or {"label": HEADINGS["label"]}
+    others = {kind: [name] for kind in ("domain", "group") if (name := getattr(columns, f"{kind}_column"))}
+    wanted = {kind: HEADINGS[kind] for kind in ("domain", "group", "split")} | paths | labels | others
+    try:
+        rows = read_table(file, wanted, [[kind] for kind in paths | labels | others], tell=True, advice=_NAME_THEM)
+    except AcclimateError as error:
+        try:
+            return [
+                (line, row)
+                for line, row in read_table(file, _SHEET, [["path"], ["label"]], tell=True)
+                if "label" in row
+            ]
+        except AcclimateError:
+            raise error from None
+    if not columns.label_column:
+        _check_not_taxonomic(file)
+    for line, row in rows:
+        if columns.path_column and (parts := [row[kind] for kind in paths if kind in row]):
+            row["path"] = "/".join(parts)
+        if columns.label_column and (label := _label_of(file, line, row, columns.label_column)):
+            row["label"] = label
+        if row.get("label") in missing:
+            raise AcclimateError(
+                f"{file}, line {line}: it has no label, since {row['label']} marks a missing value. "
+                "Fill that in, or remove the row. If it is a class, name all the classes with --classes."
+            )
+    return [
+        (line, {k: cell for k, cell in row.items() if k not in ("group", "split") or cell not in MISSING})
+        for line, row in rows
+    ]
+
+
+def _label_of(file: Path, line: int, row: dict[str, str], names: list[str]) -> str | None:
+    if len(names) == 1:
+        return row.get(f"label {names[0]}")
+    marked = [name for name in names if folded(row.get(f"label {name}", "0")) not in ("0", "false")]
+    if len(marked) != 1 or folded(row[f"label {marked[0]}"]) not in ("1", "true"):
+        raise AcclimateError(
+            f"{file}, line {line}: exactly one of {', '.join(names)} must be 1. Mend or remove the row."
+        )
+    return marked[0].strip()
+
+
+def _check_not_taxonomic(file: Path) -> None:
+    """Beside `species`, a `class` may be the rank, such as Mammalia. Then each species lies within one class."""
+    wanted = {name: [name] for name in HEADINGS["label"]}
+    cells = [row for _, row in read_table(file, wanted, [list(wanted)])]
+    pairs = {(row["class"], row["species"]) for row in cells if row.keys() == {"class", "species"}}
+    if len({rank for rank, _ in pairs}) < len(pairs) == len({species for _, species in pairs}):
+        raise AcclimateError(f"{file} has both `class` and `species`. Name the column to learn with --label-column.")
+
+
+def _located(file: Path, folder: Path, paths: list[str]) -> list[str]:
+    """A missing file keeps its path, and is listed later with the unreadable ones."""
+
+    @cache
+    def by_stem(parent: Path) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for image in images_in(parent) if parent.is_dir() else ():
+            found[image.stem].append(image)
+        return found
+
+    def located(path: str) -> Path | None:
+        spellings = [folder / one for one in (path, portable(path), unicodedata.normalize("NFD", portable(path)))]
+        if exact := next(filter(os.path.lexists, spellings), None):
+            return exact
+        named = by_stem(spellings[1].parent).get(spellings[1].name, [])  # an id, with no suffix
+        if len(named) > 1:
+            raise AcclimateError(f"{file}: {path!r} could be {named[0]} or {named[1]}. Write its suffix.")
+        return named[0] if named else None
+
+    if not any(found := list(map(located, paths))):
+        raise AcclimateError(
+            f"None of the images in {file} is there, such as {folder / paths[0]}. Name their folder with --image-root. "
+            "If a folder and a file stand in two columns, give --path-column for each."
+        )
+    return [str(place or folder / path) for place, path in zip(found, paths, strict=True)]

@@ -1,0 +1,1 @@
+"""Makes a bundle of a classifier that the user already has."""

@@ -1,0 +1,169 @@
+"""From a user's classifier, and whatever images they still have, to a bundle."""
+
+import hashlib
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...models.arrays import Array, nest
+from ...models.classifier.bundle import LACKING, Bundle, Manifest, Reference, check_destination
+from ...models.classifier.screening import blank_features
+from ...models.encoders.runtime import OnnxRuntime
+from ...models.errors import FULL, AcclimateError, needs
+from ...models.images.files import files_under, images_in, images_under, is_image, notices_of
+from ..data.dataset import Dataset, Entry, of_classes
+from ..data.features import features_of, float_white_of, readable
+from ..data.listing import laid_out, list_images
+from ..data.tables import folded
+from ..evaluation.scores import figures, figures_by_domain
+from ..progress import say, some
+from ..settings import ModelSettings
+from .classifier import OwnClassifier
+from .mistakes import warn_of_mistakes
+from .reference import AS_IT_IS, from_images, from_nothing, lone_head
+
+FEWEST, ENOUGH = 20, 300  # reference images
+
+
+def read_classifier(model: str, settings: ModelSettings, published: bool = True) -> OwnClassifier:
+    """The one way in which a model's head is kept."""
+    if model.lower().endswith(".onnx"):
+        with needs("Importing ONNX", "'./lite[serve,import]'"):
+            from .onnx_file import read_onnx
+        own = read_onnx(Path(model), settings)
+    else:
+        with needs("A model that is not an ONNX file", FULL):
+            from .torch_model import read_torch
+        own = read_torch(model, settings, published)
+    say(f"Taking {model} as {own.backbone}, with {len(own.bias):,} classes")
+    say(f"Preprocessing: {own.preprocessing.in_words()}")
+    own.check()
+    return own
+
+
+def import_bundle(model: str, out: Path, reference: Path | None, settings: ModelSettings, overwrite: bool) -> Bundle:
+    check_destination(out, overwrite)
+    if reference and not reference.exists():
+        raise AcclimateError(f"There is no folder {reference}, nor such a file. Check --reference.")
+    own = read_classifier(model, settings)
+    classes = classes_of(own, settings.classes)
+    if reference:
+        with laid_out(reference) as folder:
+            bundle = _with_reference(own, classes, folder, settings)
+    else:
+        bundle = kept_bundle(own, classes or _numbered(own), settings)
+    if lacking := LACKING.get(bundle.manifest.reference):
+        say(lacking)
+    bundle.write(out, overwrite)
+    return Bundle.read(out)
+
+
+def classes_of(own: OwnClassifier, given: list[str] | None) -> list[str] | None:
+    if given and len(given) != len(own.bias):
+        raise AcclimateError(
+            f"The head has {len(own.bias)} classes, and --classes names {len(given)}. Name each, in order."
+        )
+    if given or not own.classes:
+        return given
+    counts = Counter(own.classes)  # ImageNet has two kinds of crane
+    return [name if counts[name] == 1 else f"{name} ({c})" for c, name in enumerate(own.classes)]
+
+
+def _numbered(own: OwnClassifier) -> list[str]:
+    say("The model does not name its classes, so they are numbered from 0. Name them with --classes")
+    return [str(c) for c in range(len(own.bias))]
+
+
+def _with_reference(own: OwnClassifier, classes: list[str] | None, folder: Path, settings: ModelSettings) -> Bundle:
+    if labelled := _is_labelled(folder, classes, len(own.bias)):
+        entries = list_images(folder, columns=settings.columns, classes=classes)
+        classes = classes or classes_in(own, Dataset.of(entries))
+        entries = of_classes(classes, entries)
+    else:
+        say(f"Reading {folder} as unlabelled, since its images are not in folders named for the model's classes")
+        classes, files = classes or _numbered(own), files_under(folder)
+        entries = [Entry(str(file), classes[0], "reference") for file in files if is_image(file)]
+        for notice in notices_of([file for file in files if not is_image(file)]):
+            say(notice)
+    if len(entries) < FEWEST:
+        raise AcclimateError(f"{folder} has {len(entries)} images. Give at least {FEWEST}, or leave out --reference.")
+    if len(entries) < ENOUGH:
+        say(f"Warning: {len(entries)} images give only a rough reference. A few hundred are better.")
+    own = with_float_white(own, entries)
+    data = Dataset.of(readable(entries, own.preprocessing, settings.skip_unreadable)[0], classes)
+    if labelled and (lacking := sorted(set(classes) - {classes[label] for label in data.labels})):
+        say(f"Warning: with no images of {some(lacking)}, such images may be flagged as blank or novel.")
+    return kept_bundle(own, classes, settings, data, data if labelled else None)
+
+
+def _is_labelled(folder: Path, classes: list[str] | None, count: int) -> bool:
+    if not folder.is_dir() or any(folder.glob("metadata.*")) or any(folder.glob("*/metadata.*")):
+        return True
+    names = {folded(file.parent.name) for file in images_under(folder)}
+    return not images_in(folder) and (bool(names & set(map(folded, classes))) if classes else len(names) == count)
+
+
+def classes_in(own: OwnClassifier, data: Dataset) -> list[str]:
+    """For a model that does not name its classes."""
+    if len(data.classes) != len(own.bias):
+        raise AcclimateError(
+            f"The head has {len(own.bias)} classes, and the data has {len(data.classes)}. "
+            "Use `acclimate import` with all the head's --classes, or fit a new head with --freeze-encoder."
+        )
+    say(f"Taking the head's classes to be: {some(data.classes)}")
+    return data.classes
+
+
+def with_float_white(own: OwnClassifier, entries: list[Entry]) -> OwnClassifier:
+    return replace(own, preprocessing=own.preprocessing.model_copy(update={"float_white": float_white_of(entries)}))
+
+
+def kept_bundle(
+    own: OwnClassifier,
+    classes: list[str],
+    settings: ModelSettings,
+    data: Dataset | None = None,
+    validation: Dataset | None = None,
+) -> Bundle:
+    """Its frozen answers are the classifier's own. With no `validation`, the labels of the `data` mean nothing."""
+    runtime = OnnxRuntime(own.graph)
+    z = features_of(data.images, own.preprocessing, runtime, "Reference features") if data else None
+    heads = lone_head(own.weight, own.bias, z)
+    reference: Reference = "labelled" if validation else "unlabelled" if data else "none"
+    manifest = Manifest(
+        classes=classes,
+        domains=data.domains if data else [],
+        heads=[None],
+        backbone=own.backbone,
+        backbone_config=own.backbone_config,
+        preprocessing=own.preprocessing,
+        rule=AS_IT_IS,
+        temperature=1.0,
+        reference=reference,
+        training=settings.as_recorded(),
+    )
+    if data is None or z is None:
+        statistics = from_nothing(heads)
+    elif validation is None:
+        statistics = from_images(heads, z, replace(data, labels=heads.logits(z)[:, 0].argmax(1)), z, None)
+    else:
+        z_validation = (
+            z
+            if validation is data
+            else features_of(validation.images, own.preprocessing, runtime, "Validation features")
+        )
+        probabilities = heads.predict(z_validation, AS_IT_IS).probabilities
+        manifest.validation = figures(probabilities, validation.labels)
+        manifest.validation_by_domain = figures_by_domain(probabilities, validation)
+        statistics = from_images(heads, z, data, z_validation, validation.labels)
+        warn_of_mistakes(own, z_validation, validation)
+    tensors = nest("encoder", own.tensors) | nest("heads", asdict(heads)) | statistics
+    tensors |= {"blanks": blank_features(own.preprocessing, runtime), "graph": _digest(own.graph)}
+    return Bundle(manifest, tensors, {"fp32": own.graph})
+
+
+def _digest(graph: bytes) -> Array:
+    """The fingerprint is of the tensors, which for an ONNX file hold nothing else of its encoder."""
+    return np.frombuffer(hashlib.sha256(graph).digest(), np.uint8)

@@ -1,0 +1,68 @@
+"""What streams compare themselves with, for a head that was fitted elsewhere."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from ...models.arrays import Array, Tensors, nest
+from ...models.classifier.heads import Heads
+from ...models.classifier.opinions import Opinions
+from ...models.classifier.sources import SHRINKAGE
+from ...models.schemas.rule import Rule
+from ..data.dataset import Dataset
+from ..fitting.sources import COMPONENTS, describe_sources, mean_features
+
+AS_IT_IS = Rule(selection="pooled", gamma=0)
+FEW = 3  # images of a class, which the head's idea of it makes up to
+# With no images to tell the scale, it is such that even very alike ones are not taken for copies.
+BLIND_SCALE = 100
+
+
+def lone_head(weight: Array, bias: Array, z: Array | None) -> Heads:
+    none = np.zeros((0, weight.shape[1]), np.float32)
+    return Heads(weight[None], bias[None], 0 * weight[:1] if z is None else z.mean(0)[None], none, none[:, 0])
+
+
+def from_images(heads: Heads, z: Array, data: Dataset, z_validation: Array, labels: Array | None) -> Tensors:
+    """With no `labels`, `data` holds the head's own answers, and the head's confidence stands in for its accuracy."""
+    probabilities = heads.predict(z_validation, AS_IT_IS).probabilities
+    accuracy = probabilities.max(1).mean() if labels is None else (probabilities.argmax(1) == labels).mean()
+    labels = probabilities.argmax(1) if labels is None else labels
+    lacking = np.maximum(0, FEW - np.bincount(data.labels, minlength=len(data.classes)))
+    typical = _as_the_head_sees_them(heads, z)
+    sources = describe_sources(z, data, probabilities, accuracy, (typical, lacking))
+    seen = np.flatnonzero(lacking < FEW)
+    typical[seen] = mean_features(z, data, seen)
+    answers = heads.predict(typical, AS_IT_IS).probabilities
+    opinions = Opinions.of(sources, sources.project(z_validation), probabilities, labels, answers)
+    return nest("sources", asdict(sources)) | nest("opinions", asdict(opinions))
+
+
+def _as_the_head_sees_them(heads: Heads, z: Array) -> Array:
+    """[C, D]: for each class, the likeliest feature at which its logit is as high as an answer's usually is."""
+    weight, bias = heads.weight[0] - heads.weight[0].mean(0), heads.bias[0] - heads.bias[0].mean()
+    centre, top = z.mean(0), (z @ weight.T + bias).max(1).mean()
+    directions = (1 - SHRINKAGE) * weight @ (z - centre).T @ (z - centre) / len(z) + SHRINKAGE * z.var(
+        0
+    ).mean() * weight
+    steps = (top - weight @ centre - bias) / np.maximum((directions * weight).sum(1), 1e-12)
+    return (centre + steps.clip(0)[:, None] * directions).astype(np.float32)
+
+
+def from_nothing(heads: Heads) -> Tensors:
+    """Only the projection says anything: it keeps the head's own directions, and random ones beside them."""
+    classes, width = heads.weight[0].shape
+    components = min(COMPONENTS, width)
+    own = np.linalg.svd(heads.weight[0] - heads.weight[0].mean(0), full_matrices=False)[2][: classes - 1]
+    directions = np.vstack([own, np.random.default_rng(0).normal(size=(components, width))])[:components]
+    sources = {
+        "centre": np.zeros(width),
+        "projection": BLIND_SCALE * np.linalg.qr(directions.T)[0],
+        "means": np.zeros((classes, components)),
+        "domain_means": np.zeros((1, classes, components)),
+        "covariance": np.eye(components),
+        "mix": np.full(classes, 1 / classes),
+        "confidence_threshold": 0.5,
+        "entropy_bound": 0.4 * np.log(classes),  # as in Niu et al. (2022)
+    }
+    return nest("sources", {name: np.asarray(value, np.float32, order="C") for name, value in sources.items()})

@@ -1,0 +1,136 @@
+"""Reads a classifier of timm, torchvision or transformers."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import nn
+
+from ...models.encoders.backbones import (
+    CUT,
+    TransformersClassifier,
+    classifier_network,
+    cut_last_linear,
+    last_linear_name,
+    transformers_library,
+    untrained,
+)
+from ...models.encoders.encoder import Encoder
+from ...models.encoders.runtime import TorchRuntime
+from ...models.errors import AcclimateError
+from ...models.images.preprocessing import Preprocessing
+from ..export.graph import export_graph
+from ..fitting.start import encoder_of, published_input, unobtainable
+from ..fitting.weights import backbone_of, load_into, read_state, with_head_at
+from ..settings import ModelSettings
+from .classifier import OwnClassifier, trial_pixels, with_two_classes
+from .processors import check_against, described
+
+
+def read_torch(model: str, settings: ModelSettings, published: bool) -> OwnClassifier:
+    """From a file, a folder or a hub's name. A model that has `published` preprocessing may be held to it."""
+    path, name = Path(model), model.removeprefix("timm/")
+    config = path / "config.json"
+    if path.is_file():
+        return _from_checkpoint(path, settings)
+    if config.is_file() and b'"model_type"' not in config.read_bytes():  # as timm's models are downloaded
+        if not published:
+            return _from_checkpoint(path / "model.safetensors", settings)
+        return _from_timm(f"local-dir:{path}", settings)
+    if not path.exists() and timm.is_model(name):
+        return _from_timm(name, settings)
+    if config.is_file() or (not path.exists() and model.count("/") == 1 and not Path(path.parts[0]).exists()):
+        return _from_transformers(model, settings)
+    if (path / "model.safetensors").is_file():
+        return _from_checkpoint(path / "model.safetensors", settings)
+    raise AcclimateError(
+        f"There is no model at {model}. Name an ONNX file, a torch or safetensors checkpoint, a folder that "
+        "save_pretrained wrote, or a model of timm or of the Hugging Face hub."
+    )
+
+
+def _from_checkpoint(file: Path, settings: ModelSettings) -> OwnClassifier:
+    state = read_state(file)
+    name = (settings.backbone or "").removeprefix("timm/") or backbone_of(state, file, settings.image_size)
+    usual = published_input(name)
+    size = settings.image_size or (usual["height"], usual["width"])
+    with torch.device("meta"):
+        head = last_linear_name(classifier_network(name, size, 2))
+    state = with_head_at(head, state)
+    if f"{head}.weight" not in state:
+        load_into(untrained(name, None, size), state, file)  # which names any other misfit
+        raise AcclimateError(
+            f"{file} does not end as {name} does, in the linear layer {head}. If it has a head of its own design, "
+            "export it with torch.onnx.export, and import that file. If it has none, use `train --freeze-encoder`."
+        )
+    whole = classifier_network(name, size, len(state[f"{head}.weight"]))
+    if others := [n for n in state if n not in whole.state_dict() and not n.endswith("num_batches_tracked")]:
+        load_into(whole, state, file)
+        raise AcclimateError(f"{file} has {others[0]}, which {name} lacks. Export it to ONNX, and import that file.")
+    load_into(whole, {f"{head}.bias": torch.zeros(len(state[f"{head}.weight"]))} | state, file)
+    return _cut(whole, name, settings.preprocessing(usual, kept=True))
+
+
+def _from_timm(name: str, settings: ModelSettings) -> OwnClassifier:
+    try:
+        whole: Any = timm.create_model(name, pretrained=True)
+    except (OSError, RuntimeError, ValueError, KeyError) as error:
+        raise unobtainable(name, error) from error
+    own, config = timm.data.resolve_model_data_config(whole), whole.pretrained_cfg
+    usual = {"height": own["input_size"][1], "width": own["input_size"][2], "crop_fraction": own["crop_pct"]}
+    usual |= {"resize": "stretch-crop" if own["crop_mode"] == "squash" else "crop"}
+    usual |= {name: own[name] for name in ("mean", "std", "interpolation")}
+    classes = config.get("label_names")
+    if not classes and (subset := timm.data.infer_imagenet_subset(whole)):
+        classes = [timm.data.ImageNetInfo(subset).index_to_description(c) for c in range(whole.num_classes)]
+    return _cut(whole, config["architecture"], settings.preprocessing(usual, kept=True), classes)
+
+
+def _from_transformers(source: str, settings: ModelSettings) -> OwnClassifier:
+    library = transformers_library()
+    try:
+        model, loading = library.AutoModelForImageClassification.from_pretrained(
+            source, trust_remote_code=False, output_loading_info=True
+        )
+        processor = library.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+    except Exception as error:  # it raises nearly anything on a model of another kind
+        raise unobtainable(source, error) from error
+    if missing := sorted(loading["missing_keys"]):
+        raise AcclimateError(
+            f"{source} is not a whole classifier: it lacks {missing[0]}. "
+            f"To fit a head on it, run `acclimate train FOLDER --backbone {source} --freeze-encoder`."
+        )
+    preprocessing = settings.preprocessing(described(processor), kept=True)
+    if not settings.changes_pixels:
+        check_against(processor, preprocessing, source)
+    classes = [model.config.id2label[c] for c in range(model.config.num_labels)]
+    name = Path(source).resolve().name if Path(source).exists() else source
+    return _cut(TransformersClassifier(model.float()), name, preprocessing, classes if len(classes) > 1 else None)
+
+
+def _cut(whole: nn.Module, name: str, preprocessing: Preprocessing, classes: list[str] | None = None) -> OwnClassifier:
+    original = TorchRuntime(encoder_of(whole, preprocessing))
+    backbone = deepcopy(whole)
+    head = cut_last_linear(backbone)
+    encoder = encoder_of(backbone, preprocessing)
+    weight = head.weight.detach().flatten(1).numpy()
+    bias = head.bias.detach().numpy() if head.bias is not None else 0 * weight[:, 0]
+    if encoder.width != weight.shape[1]:
+        raise AcclimateError(
+            f"{name} does not end in one linear layer on one vector for each image. "
+            "Fit a head on its backbone with `acclimate train --freeze-encoder`."
+        )
+    return OwnClassifier(
+        export_graph(encoder, trial_pixels(preprocessing)),
+        with_two_classes(weight.T).T,
+        with_two_classes(bias),
+        preprocessing,
+        name,
+        original=lambda pixels: with_two_classes(original(pixels)),
+        normalising=lambda other: TorchRuntime(Encoder(backbone, other)),
+        classes=classes,
+        backbone_config=backbone.config() if isinstance(backbone, TransformersClassifier) else {CUT: len(weight)},
+        tensors=encoder.tensors(),
+    )
