@@ -1,4 +1,4 @@
-"""A pretrained model of ImageNet's 1,000 classes, imported with no training, on PACS's paintings, cartoons and sketches.
+"""A pretrained model of 1,000 classes, imported with no training, on the paintings, cartoons and sketches of PACS.
 
 python -m benchmarks.imagenet PACS_FOLDER [--model NAME]
 """

@@ -14,7 +14,8 @@ from ..schemas.stream_settings import StreamSettings
 from .answers import Answers
 from .class_mix import ClassMix
 from .contradiction import contradicting
-from .labels import BEYOND_CHANCE, MAX_LABELLED, MAX_OUTCOMES, NO_LABEL, RECENT, LabelledExamples, Outcomes
+from .label_memory import LabelMemory
+from .labels import NO_LABEL, LabelledExamples, Outcomes
 from .methods import new_method
 from .methods.contract import Answered, Method, Question
 from .recent import Noted, Recent
@@ -46,15 +47,11 @@ class Stream:
 
     def _start(self, settings: StreamSettings) -> None:
         heads, _, width = self.bundle.heads.weight.shape
-        none = np.zeros(0, np.int64)
-        unlabelled = LabelledExamples(none, none, np.zeros((0, width), np.float16))
-        self._method = new_method(self.bundle, settings, unlabelled, self._device)  # first, since it may be refused
-        self.settings = settings
+        labels = LabelMemory(width)
+        self._method = new_method(self.bundle, settings, labels.examples, self._device)  # first: it may be refused
+        self.settings, self._labels = settings, labels
         self._fresh_from = self._images
         self._updates = 0
-        self._fallen_back = False
-        self._labelled = self._deferred = unlabelled
-        self._outcomes = Outcomes.none()
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
         self._waited = 0  # images since the last update, of which only the fresh ones are pending
@@ -64,7 +61,7 @@ class Stream:
         self._start_review()
 
     def _start_review(self) -> None:
-        self._review = Review(self.bundle.sources, self._fresh_from, self._labelled)
+        self._review = Review(self.bundle.sources, self._fresh_from, self._labels.examples)
         self._triage = Triage(self.bundle, self._review, self._fresh_from)
         self._triage.reconsider(pinned=self.settings.mode == "pinned")
         self._take_in_labels()
@@ -74,7 +71,7 @@ class Stream:
         self._triage.reconsider(pinned=self.settings.mode == "pinned")
         self._take_in_labels()
         if self._method:
-            self._method.update(self.settings, self._labelled, self._mix)
+            self._method.update(self.settings, self._labels.examples, self._mix)
 
     def _take_in_labels(self) -> None:
         expected = ClassMix.of(self.settings.expected_mix, self.bundle.manifest.classes, self.bundle.sources.mix)
@@ -89,8 +86,7 @@ class Stream:
         if (settings.selection, settings.scope) != (earlier.selection, earlier.scope):
             self._scores = self._scores[:0]
         if self._learner:
-            self._teach(self._deferred)
-            self._deferred = self._deferred.take(slice(0))
+            self._teach(None)
         self._reconsider()
 
     def predict(
@@ -147,27 +143,16 @@ class Stream:
         """
         current = outcomes.positions >= self._fresh_from
         new = LabelledExamples(outcomes.positions, outcomes.labels, features.astype(np.float16)).take(current).latest()
-        latest = outcomes.take(current).latest()
-        given = latest.take(latest.labels != NO_LABEL)
-        self._outcomes = self._outcomes.without(latest.positions).updated(given, MAX_OUTCOMES, spared=RECENT)
-        # Once fallen back, it must draw level before it answers again.
-        self._fallen_back = self._outcomes.advantage() < (0 if self._fallen_back else -BEYOND_CHANCE)
+        self._labels.count(latest := outcomes.take(current).latest())
         self._review.add_labels(latest, new.features, declared)
-        if self._learner:
-            taught = self._teach(new)
-        else:  # it learns nothing now, but must not go back to a label that has been corrected
-            corrections, taught = new.take(np.isin(new.positions, self._labelled.positions)), new.positions[:0]
-            self._deferred = self._deferred.updated(corrections, MAX_LABELLED)
+        if not self._learner:
+            self._labels.defer(new)
+        taught = self._teach(new) if self._learner else []
         self._reconsider()
         return np.isin(outcomes.positions, taught)
 
-    def _teach(self, new: LabelledExamples) -> Array:
-        """Returns the positions of those that teach."""
-        kept, taught = self._labelled.without(new.positions), self._instructive(new)
-        if (new.labels == NO_LABEL).any():  # the labels that the withdrawn ones pushed out come back
-            kept = self._instructive(self._review.labelled).updated(kept, MAX_LABELLED)
-        self._labelled = kept.updated(taught, MAX_LABELLED)
-        return taught.positions
+    def _teach(self, new: LabelledExamples | None) -> Array:
+        return self._labels.teach(new, self._instructive, lambda: self._review.labelled)
 
     def _instructive(self, examples: LabelledExamples) -> LabelledExamples:
         z, known = examples.features.astype(np.float32), range(len(self.bundle.manifest.classes))
@@ -189,7 +174,7 @@ class Stream:
 
     @property
     def _answers_as_frozen(self) -> bool:
-        return not self._method or self.settings.mode == "shadow" or self._fallen_back
+        return not self._method or self.settings.mode == "shadow" or self._labels.fallen_back
 
     def _fresh(self, x: Array, blank: Array, novel: Array) -> Array:
         """Which frames may be learnt from."""
@@ -262,16 +247,16 @@ class Stream:
 
     def counts(self) -> dict[str, int]:
         """Those of the stats that cost nothing."""
-        return {"images": self._images, "updates": self._updates, "fallen_back": self._fallen_back}
+        return {"images": self._images, "updates": self._updates, "fallen_back": self._labels.fallen_back}
 
     def stats(self) -> StreamStats:
-        stats = self.counts() | self._recent.stats(self.bundle) | self._outcomes.accuracies
+        stats = self.counts() | self._recent.stats(self.bundle) | self._labels.outcomes.accuracies
         known = StreamStats.model_validate(stats | {"evidence": self._review.evidence})
         known.status = status_of(known, self._facts())
         return known
 
     def _facts(self) -> Facts:
-        manifest, outcomes, contradicted = self.bundle.manifest, self._outcomes, self._mix.contradicted
+        manifest, outcomes, contradicted = self.bundle.manifest, self._labels.outcomes, self._mix.contradicted
         self._from_labels = self._from_labels or (
             contradicting(outcomes, len(manifest.classes)),
             self._review.latest_accuracy(outcomes, self._answers_as_frozen, ENOUGH_LABELS),
@@ -291,9 +276,7 @@ class Stream:
     @property
     def nbytes(self) -> int:
         parts = [
-            self._labelled,
-            self._deferred,
-            self._outcomes,
+            self._labels,
             self._scores,
             self._pending,
             self._method,
@@ -311,11 +294,9 @@ class Stream:
             "screens": np.array(self._screens),
             "waited": np.array(0 if self.settings.private_encoder else self._waited),
             "last_frame": self._last_frame,
-            "counts": np.array([self._images, self._fresh_from, self._updates, self._fallen_back]),
+            "counts": np.array([self._images, self._fresh_from, self._updates, self._labels.fallen_back]),
             "scores": self._scores,
-            **nest("lessons", self._labelled.columns()),
-            **nest("deferred", self._deferred.columns()),
-            **nest("outcomes", self._outcomes.columns()),
+            **self._labels.state(),
             **nest("pending", pending),
             **nest("recent", self._recent.sums),
             **nest("review", self._review.state()),
@@ -326,11 +307,8 @@ class Stream:
     def restore(self, state: Tensors) -> None:
         """Takes up the state of a stream with the same bundle and settings."""
         self._images, self._fresh_from, self._updates, fallen_back = state["counts"].tolist()
-        self._fallen_back = bool(fallen_back)
+        self._labels.restore(state, bool(fallen_back))
         self._scores, self._last_frame, self._screens = state["scores"], state["last_frame"], bool(state["screens"])
-        self._labelled = LabelledExamples(**unnest("lessons", state))
-        self._deferred = LabelledExamples(**unnest("deferred", state))
-        self._outcomes = Outcomes(**unnest("outcomes", state))
         self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
         self._waited = int(state["waited"])
         self._recent = Recent(unnest("recent", state))
@@ -341,4 +319,4 @@ class Stream:
             self._take_in_labels()
         if self._method:
             self._method.restore(unnest("method", state))
-            self._method.update(self.settings, self._labelled, self._mix)
+            self._method.update(self.settings, self._labels.examples, self._mix)

@@ -35,7 +35,7 @@ class StreamV1(StreamV2):
         super()._start(settings)
         self._screens = False
         if self.settings.method == "refit":
-            self._method = RefitV1(self.bundle, self.settings, self._labelled)
+            self._method = RefitV1(self.bundle, self.settings, self._labels.examples)
 
     def configure(self, settings: StreamSettings) -> None:
         super().configure(settings)

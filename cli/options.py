@@ -1,0 +1,43 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ..models.schemas.options import Options
+
+BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="The folder that `train` wrote.")]
+Data = Annotated[
+    Path,
+    Argument(
+        help="A folder laid out domain/class/image or class/image, a CSV file with the columns path, label and "
+        "domain, a zip or tar file of either, a parquet set, rotated-mnist or colored-mnist."
+    ),
+]
+SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Go on without images that cannot be read.")]
+Classes = Annotated[
+    str | None, Option(metavar="A,B,...|FILE.txt", help="Their order. Default: the model's, or sorted.")
+]
+PathColumn = Annotated[
+    list[str] | None, Option(metavar="NAME", help="In a manifest. Repeat it for a folder and a file.")
+]
+LabelColumn = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Repeat it for a column of 0 and 1 for each class.")
+]
+OtherColumn = Annotated[str | None, Option(metavar="NAME", help="In a manifest.")]
+ImageRoot = Annotated[Path | None, Option(metavar="FOLDER", help="Where a manifest's paths start. Default: beside it.")]
+Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, for a built-in set. Default: download.")]
+ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
+Url = Annotated[str, Option(help="The server that made the predictions.")]
+Purpose = Annotated[str | None, Option(metavar="teach|measure", help="What the labels are for. Default: a blend.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
+Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32, int8 (CPU) or fp16 (CUDA).")]
+
+
+def given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
+    """Those of the settings that were given. Defaults have one home, in the settings classes."""
+    own = {name: value for name, value in context.params.items() if name in settings.model_fields}
+    return {name: value for name, value in own.items() if value not in (None, (), []) and value is not False}
