@@ -13,7 +13,7 @@ from .site import Place
 
 NOVEL = 0.5
 # Squared distances from the nearest class, in units of a source image's from its own.
-LEAST_LIMIT = 2.0
+LEAST_LIMIT = 1.7
 # While the site is unknown, all its images may lie far out. Blank frames show how far a stranger lies for this
 # encoder, and the limit is their distance to this power.
 STRANGER = 0.75

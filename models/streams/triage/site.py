@@ -16,7 +16,7 @@ MEMORY = 8  # blocks
 RESTLESS = 1.6  # times as far from the site as its blocks usually lie
 BY_CLASSES = 3.0  # with fewer, a folder that is sent class by class passes for several sites
 DRIFT = 0.6  # of a block's usual step, which is three times what a mean of blocks moves by chance
-LEAST_FENCE = 1.7  # times the upper quartile
+LEAST_FENCE = 1.5  # times the upper quartile
 SETTLED = 3  # blocks, after which that is known
 
 
@@ -47,9 +47,9 @@ class Place:
         """Of one block."""
         shift = block.residuals.astype(np.float32).mean(0)
         mix = np.bincount(block.answers, minlength=len(sources.mix)) / len(block)
-        # Tukey's fence, on the logarithms: where a site's images vary more, it takes more to stand out.
+        # A fence one interquartile range out, on the logarithms: where a site's images vary more, it takes more to stand out.
         near, far = np.quantile(block.distances, (0.25, 0.75))
-        reach = far * max(LEAST_FENCE, (far / max(near, 0.5)) ** 1.5)
+        reach = far * max(LEAST_FENCE, far / max(near, 0.5))
         return cls(shift, mix, mix @ mix, reach, sources.size(shift - site.shift), np.array(1))
 
     def joined(self, block: Self) -> Self:
