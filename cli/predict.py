@@ -77,16 +77,18 @@ class Predicting:
     def watch(self, folder: Path, journal: Path | None) -> None:
         if not folder.is_dir():
             raise AcclimateError(f"--watch takes one folder, and {folder} is none. Check the path.")
-        journal = journal or journal_for(folder, "/" if self.per_folder else self._stream)
+        journal = journal or journal_for(folder, self._served, self.per_folder, self._stream)
         say(f"Watching {folder}. Press Ctrl-C to stop")
         for file, ref, key in self._until_stopped(new_files(folder, journal)):
-            if self.per_folder and "/" not in ref:
-                say(f"Passing over {ref}, which is in no folder that could name its stream")
+            try:
+                stream = self._stream_of(ref)
+            except AcclimateError as error:
+                say(f"Passing over {ref}. {error}")
                 continue
             part = list(contents({ref: file}, 1, self._faults))
             while part:
                 try:
-                    self._send(self._stream_of(ref), part, **({"retry_key": key} if self._served else {}))
+                    self._send(stream, part, **({"retry_key": key} if self._served else {}))
                     break
                 except RetryableError as error:
                     say(f"Waiting for the server. {error}")

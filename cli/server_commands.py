@@ -93,7 +93,7 @@ def predict(
     from .predict import Predicting, model_or_client, predict_from
     from .sheets import answer_sheet
 
-    with answer_sheet(sheet) as add_row:
+    with answer_sheet(sheet, go_on=watch) as add_row:
         predicting = Predicting(model_or_client(bundle, url, api_key), stream, per_folder, as_json, add_row)
         predict_from(predicting, paths or [], listing, watch, journal, fps)
 

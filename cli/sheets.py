@@ -1,5 +1,6 @@
 """The spreadsheet that `predict` writes, and those that `label` reads."""
 
+import codecs
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -22,25 +23,30 @@ _READ = {
     "stream": ["stream"],
     "domain": HEADINGS["domain"],
 }
+_HEADER_ADVICE = "Add such a row, or rename the columns. A column ref will do in place of id."
 _EXPORT_ADVICE = "Submit some tasks in Label Studio, and give the file that it exports."
 
 
 @contextmanager
-def answer_sheet(file: Path | None) -> Iterator[Callable[[str | None, Prediction], object]]:
-    """Yields what adds a stream's answer. Rows stay after a failure, since the stream has learnt from them."""
+def answer_sheet(file: Path | None, go_on: bool = False) -> Iterator[Callable[[str | None, Prediction], object]]:
+    """Yields what adds a stream's answer. Rows stay after a failure, since the stream has learnt from them.
+
+    It may `go_on` with a sheet that is as it was written.
+    """
     if file is None:
         yield lambda *_: None
         return
-    if file.exists():
+    header = codecs.BOM_UTF8 + ",".join(WRITTEN).encode() + b"\r\n"
+    if file.exists() and not (go_on and (old := file.read_bytes()).startswith(header) and old.endswith(b"\n")):
         raise AcclimateError(f"{file} exists, and may hold your labels. Name another file, or remove it.")
-    with file.open("x", buffering=1, encoding="utf-8-sig", newline="") as sheet:  # Excel needs the mark to read UTF-8
+    with file.open("a", buffering=1, encoding="utf-8-sig", newline="") as sheet:  # Excel needs the mark to read UTF-8
         rows = csv.writer(sheet)
-        rows.writerow(WRITTEN)
-        started = sheet.tell()
+        if not sheet.tell():
+            rows.writerow(WRITTEN)
         try:
             yield lambda stream, answer: rows.writerow(_row(stream, answer))
         finally:
-            empty = sheet.tell() == started
+            empty = sheet.tell() == len(header)
             sheet.close()
             if empty:  # it would stand in the next try's way
                 file.unlink()
@@ -59,7 +65,11 @@ def read_labels(file: Path, stream: str | None, classes: list[str]) -> dict[int,
     labels: dict[int, dict[str, str]] = {}
     first_lines: dict[object, int] = {}
     unit = place_in(file)
-    for line, row in read_export(file) if unit == "task" else read_table(file, _READ, [["label"], ["id", "ref"]]):
+    for line, row in (
+        read_export(file)
+        if unit == "task"
+        else read_table(file, _READ, [["label"], ["id", "ref"]], advice=_HEADER_ADVICE)
+    ):
         if not (truth := row.pop("label", None)) or (truth in MISSING and folded(truth) not in spellings):
             continue
         if "id" not in row and "ref" not in row:

@@ -2,6 +2,7 @@
 
 import io
 import queue
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ PATIENCE = 10.0  # seconds without a frame, after which a camera is dialled agai
 LONGEST_PAUSE = 8.0
 # A video file may be a playlist of other files and addresses. These containers hold their own frames.
 _CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,asf,flv", "protocol_whitelist": "file"}
+_SECRETS = re.compile(r"((?:pass|pwd|token|auth|key|secret)\w*=)[^&]*", re.IGNORECASE)  # in a path or a query
 
 
 class _Metronome:
@@ -28,8 +30,9 @@ class _Metronome:
         self._fps, self._last = fps, -1
 
     def due(self, seconds: float) -> bool:
-        last, self._last = self._last, int(seconds * self._fps + 1e-6)
-        return self._last != last
+        """An AVI file's times can step back."""
+        last, self._last = self._last, max(self._last, int(seconds * self._fps + 1e-6))
+        return self._last > last
 
 
 def video_frames(file: Path, ref: str, fps: float) -> Iterator[tuple[bytes, str]]:
@@ -49,7 +52,7 @@ def video_frames(file: Path, ref: str, fps: float) -> Iterator[tuple[bytes, str]
 def camera_frames(url: str, fps: float) -> Iterator[tuple[bytes, str]]:
     """For ever. A frame that is not taken before the next is due is dropped, so the answers never lag."""
     parts = urlsplit(url)
-    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # with no password
+    name = _SECRETS.sub(r"\1…", parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
     latest = queue.Queue[tuple[av.VideoFrame, datetime] | Exception](1)
     threading.Thread(target=_listen, args=(url, name, fps, latest), daemon=True).start()
     while not isinstance(taken := latest.get(), Exception):

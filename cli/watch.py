@@ -3,18 +3,19 @@
 import hashlib
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from ..models.errors import AcclimateError
-from ..models.images.files import images_under, ref_of
+from ..models.images.files import files_under, images_under, is_image, notices_of, ref_of
+from ..training.progress import say
 
 POLL_SECONDS = 1.0
 QUIET_POLLS = 2  # for which a file must stay the same. One that is cut short all the same fails, and is taken again.
 
 
-def journal_for(folder: Path, stream: str | None) -> Path:
-    return folder / f".acclimate-watch-{hashlib.sha256(repr(stream).encode()).hexdigest()[:8]}"
+def journal_for(folder: Path, *purpose: object) -> Path:
+    return folder / f".acclimate-watch-{hashlib.sha256(repr(purpose).encode()).hexdigest()[:8]}"
 
 
 def new_files(folder: Path, journal: Path) -> Iterator[tuple[Path, str, str]]:
@@ -30,8 +31,17 @@ def new_files(folder: Path, journal: Path) -> Iterator[tuple[Path, str, str]]:
         lines.write("\n")  # a kill may have cut the last line short
         lines.seek(0)
         done, polls = set(lines.read().split()), dict[str, int]()
+        if done:
+            say(f"{len(done):,} files are done already, by {journal}")
+        for notice in notices_of([file for file in files_under(folder) if not is_image(file)]):
+            say(notice)
+        tell = cache(say)  # once each
         while True:
-            waiting = {key: file for key, file in _listed(folder) if key not in done}
+            try:
+                waiting = {key: file for key, file in _listed(folder) if key not in done}
+            except (OSError, AcclimateError) as error:  # a folder may vanish while it is read, or a share for a while
+                waiting = {}
+                tell(f"Waiting until {folder} can be listed: {error}")
             polls = {key: polls.get(key, -1) + 1 for key in waiting}
             for key, file in waiting.items():
                 if polls[key] >= QUIET_POLLS and _key_of(file, folder) == key:
@@ -42,11 +52,7 @@ def new_files(folder: Path, journal: Path) -> Iterator[tuple[Path, str, str]]:
 
 
 def _listed(folder: Path) -> list[tuple[str, Path]]:
-    found = []
-    with suppress(OSError, AcclimateError):  # a folder may vanish while it is read, or the share for a while
-        for file in images_under(folder):
-            if key := _key_of(file, folder):
-                found.append((key, file))
+    found = [(key, file) for file in images_under(folder) if (key := _key_of(file, folder))]
     return sorted(found, key=lambda pair: pair[0].partition("-")[0])
 
 

@@ -69,8 +69,8 @@ class ModelSettings(Columns):
     def _make_sense(self) -> Self:
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("A class is named twice in --classes. Name each once")
-        if self.classes and not all(self.classes):
-            raise ValueError("A name in --classes is empty. Remove the spare comma")
+        if self.classes is not None and not all(self.classes or [""]):
+            raise ValueError("--classes, or a name in it, is empty. Name each class")
         if self.crop_fraction != ModelSettings.model_fields["crop_fraction"].default and self.resize == "stretch":
             raise ValueError("The setting crop_fraction is for cropping. Add --resize crop")
         return self

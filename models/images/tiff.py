@@ -21,6 +21,8 @@ _COMPRESSIONS = (
     COMPRESSION.ADOBE_DEFLATE,
     COMPRESSION.DEFLATE,
     COMPRESSION.PACKBITS,
+    COMPRESSION.LZMA,
+    COMPRESSION.ZSTD,
 )
 _MODES = {
     PHOTOMETRIC.MINISBLACK: "L",
@@ -38,8 +40,7 @@ def opened_tiff(data: bytes, scale: Scale) -> Undecoded | None:
         page = (file := tifffile.TiffFile(io.BytesIO(data))).pages.first
     except (tifffile.TiffFileError, IndexError):
         return None
-    # Smaller pages are previews of the first.
-    pages = sum(other.shape == page.shape for other in islice(file.pages, _PAGES_COUNTED))
+    pages = sum(not _is_preview(other.aspage(), page) for other in islice(file.pages, _PAGES_COUNTED))
     if (pages := max(pages, page.imagedepth, (file.imagej_metadata or {}).get("images", 1))) > 1:
         raise several(f"{pages} pages or more" if pages == _PAGES_COUNTED else f"{pages} pages")
     mode = _MODES.get(PHOTOMETRIC(page.photometric), "")
@@ -47,12 +48,19 @@ def opened_tiff(data: bytes, scale: Scale) -> Undecoded | None:
     if mode == "L" and page.samplesperpixel > 1 + alpha:
         raise ValueError(f"it has {page.samplesperpixel} bands, and does not say which are red, green and blue")
     plain = page.bitspersample <= 8 and page.sampleformat == 1 and page.axes != "SYX" and page.samplesperpixel <= 4
-    if plain or not mode or page.compression not in _COMPRESSIONS:
+    if plain or not mode or (page.bitspersample <= 8 and page.compression not in _COMPRESSIONS):
         return None
+    if page.compression not in _COMPRESSIONS:
+        raise ValueError(f"it is a kind of TIFF that is not read: deep, in {COMPRESSION(page.compression).name}")
     check_size(page.imagewidth, page.imagelength)
     check_size(page.tilewidth, page.tilelength * page.tiledepth)
     memory = max(page.size, math.prod(page.chunks)) * (3 * page.bitspersample // 8 + 2)
     return Undecoded(memory + 8 * page.imagewidth * page.imagelength, partial(_decoded, page, mode, alpha, scale))
+
+
+def _is_preview(page: tifffile.TiffPage, first: tifffile.TiffPage) -> bool:
+    smaller = page.imagewidth < first.imagewidth and page.imagelength < first.imagelength
+    return page is not first and (smaller or page.is_reduced or page.is_mask)
 
 
 def _decoded(page: tifffile.TiffPage, mode: str, alpha: bool, scale: Scale) -> Image.Image:

@@ -147,7 +147,7 @@ class Stream:
         self._review.add_labels(latest, new.features, declared)
         if not self._learner:
             self._labels.defer(new)
-        taught = self._teach(new) if self._learner else []
+        taught = self._teach(new) if self._learner else new.positions[:0]
         self._reconsider()
         return np.isin(outcomes.positions, taught)
 

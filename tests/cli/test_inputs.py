@@ -66,7 +66,7 @@ def test_a_list_keeps_its_order_and_a_local_stream_says_that_it_starts_afresh(bu
 
 def test_a_watched_folder_waits_for_whole_files_and_neither_skips_nor_repeats(client, url, name, shifted, tmp_path):
     def watching():
-        return Command("predict", tmp_path, "--watch", "--url", url, "--stream", name)
+        return Command("predict", tmp_path, "--watch", "--url", url, "--stream", name, "--csv", tmp_path / "a.csv")
 
     def answered():
         return sorted(past.ref for past in client.predictions(stream=name))

@@ -44,7 +44,7 @@ def deepened(picture, white, kind="u2"):
     ("kind", "white"), [("u1", 255), ("u2", 65535), ("i2", 32767), ("u4", 65535), ("f2", 1), ("f4", 1), ("f8", 1)]
 )
 def test_a_tiff_is_the_same_in_every_depth_layout_byte_order_and_compression(kind, white):
-    for order, compression in product("<>", (None, "lzw", "zlib")):
+    for order, compression in product("<>", (None, "lzw", "zlib", "zstd")):
         options = {"byteorder": order, "compression": compression}
         colour = deepened(COLOUR, white, kind)
         assert_is(tiff(colour, photometric="rgb", **options), COLOUR)
@@ -82,6 +82,7 @@ def test_all_files_of_a_kind_get_one_scale():
         (tiff(GREY.astype("f4")), "takes 1 for white"),
         (tiff(np.moveaxis(COLOUR, 2, 0), imagej=True, metadata={"axes": "CYX"}), "3 pages"),
         (tiff(np.stack([GREY] * 2)), "2 pages"),
+        (saved(Image.new("L", (4, 4)), "TIFF", save_all=True, append_images=[Image.new("L", (9, 8))]), "2 pages"),
         (tiff(deepened(COLOUR, 65535), photometric="minisblack", planarconfig="contig"), "3 bands"),
         (tiff(np.stack([GREY] * 5), photometric="minisblack", planarconfig="separate"), "5 bands"),
         (b"II*\0".ljust(128, b"\x09") + b"DICM" + bytes(200), "DICOM"),

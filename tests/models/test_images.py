@@ -80,7 +80,7 @@ def test_tiffs_that_pillow_has_no_mode_for_give_their_plain_twin(planes):
     inks[0, :, 4], twin[0] = 0, 255
     np.testing.assert_array_equal(pixels(inks, photometric="separated", extrasamples=[2], compression="lzw"), twin)
     with pytest.raises(AcclimateError, match="kind of TIFF"):
-        pixels(floats, photometric="rgb", compression="lzma")
+        pixels(floats, photometric="rgb", compression="lerc")
 
 
 def test_a_portrait_is_the_same_in_all_eight_orientations():

@@ -1,6 +1,7 @@
 """`acclimate import`, against each library's own inference."""
 
 import shutil
+from collections import defaultdict, deque
 from pathlib import Path
 
 import numpy as np
@@ -198,7 +199,11 @@ def test_the_weights_are_found_in_any_checkpoint_and_no_pickled_code_runs(tmp_pa
     beside = {"best": np.float64(0.9), "hyper_parameters": {"data": Path("data")}, "trap": Trap(tmp_path / "ran")}
     for checkpoint, expected, said in [
         ({"state_dict": plain} | beside, plain, "'state_dict'"),
-        (under("cnn.module.", plain), plain, ""),
+        ({"model": plain, "history": defaultdict(list, loss=[1]), "last": deque([1])}, plain, "'model'"),
+        (under("cnn.module.", plain) | {"class_weights": torch.ones(2)}, plain, "class_weights"),
+        ({"model": plain, "ema_model": averaged}, averaged, "'ema_model'"),
+        ({"state_dict": plain, "ema": {"decay": 0.9, "shadow_params": [torch.ones(1)]}}, plain, "Passing over 'ema'"),
+        (under("ema.online_model.", plain) | under("ema.ema_model.", averaged), averaged, "EMA"),
         ({"state_dict": plain, "state_dict_ema": under("module.", averaged)}, averaged, "'state_dict_ema'"),
         ({"model": plain, "model_ema": under("module.", averaged) | {"n_averaged": torch.ones(1)}}, averaged, "ema"),
         ({"state_dict": under("model.", plain) | under("model_ema.module.", averaged)}, averaged, "EMA"),

@@ -36,6 +36,8 @@ def classes_of(data, **columns):
     [
         ("train/good test/good test/crack ground_truth/crack", "ground_truth seems to hold masks"),
         ("bottle/train/good bottle/test/crack bottle/ground_truth/crack", "ground_truth seems to hold masks"),
+        ("bottle/test/good bottle/ground_truth/bad", "ground_truth seems to hold masks"),
+        ("site/good site/good/masks site/bad", "masks seems to hold masks"),
         ("clear/images clear/masks opaque/images opaque/masks", "masks seems to hold masks"),
         ("north/train/fox north/test/fox south/deer", "north would be test, train, which seem"),
         ("north/fox/train north/fox/val north/deer", "seem to be a split"),
@@ -50,6 +52,11 @@ def test_masks_and_splits_are_not_taken_for_classes_or_domains(folders, message,
 def test_a_class_may_be_called_mask_or_train(tmp_path):
     write(tmp_path, "mask/1.png", "train/1.png", "bus/1.png", "bus/1_mask.png")
     assert classes_of(tmp_path) == {"mask": 1, "train": 1, "bus": 1}
+
+
+def test_domains_may_be_called_dev_and_test(tmp_path, capsys):
+    write(tmp_path, *(f"{site}/fox/1.png" for site in ("dev", "test", "prod")))
+    assert len(Dataset.of(list_images(tmp_path)).domains) == 3 and "not read as the split" in capsys.readouterr().err
 
 
 def test_a_site_that_is_not_mounted_or_is_nearly_black_is_named(tmp_path, capsys):
@@ -93,7 +100,12 @@ def test_float_images_get_the_white_of_their_whole_set(tmp_path):
             "good bad",
         ),
         ("id,label\na,fox\nb,deer", "--path-column", {"path_column": "id"}, "fox deer"),
-        ("ref,stream,predicted,true_label\na.png,,deer,fox\nb.png,,fox,deer\nin/c.png,,owl,", None, {}, "fox deer"),
+        (
+            "ref,stream,predicted,true_label\na.png,,deer,fox\nb.png,,fox,deer\nin/c.png,,owl,\nin/a.png,,owl,NA",
+            None,
+            {},
+            "fox deer",
+        ),
     ],
 )
 def test_a_manifest_is_read_rightly_or_points_to_the_option_that_does(text, refusal, columns, classes, tmp_path):
@@ -160,6 +172,14 @@ def test_hugging_face_s_imagefolder(tmp_path):
     (tmp_path / "train/metadata.csv").write_text("file_name,label\na.png,fox\nb.png,deer")
     (tmp_path / "test/metadata.jsonl").write_text('{"file_name": "c.png", "label": "fox"}\n')
     assert [(e.label, e.split) for e in list_images(tmp_path)] == [("fox", "test"), ("fox", "train"), ("deer", "train")]
+
+
+def test_a_table_is_used_wherever_its_images_lie(tmp_path):
+    write(tmp_path / "set/train", "day 1/a.png", "day 2/b.png")
+    (table := tmp_path / "set/train/metadata.csv").write_text("file_name,label\nday 1/a.png,fox\nday 2/b.png,deer")
+    assert classes_of(tmp_path / "set") == {"fox": 1, "deer": 1}
+    table.rename(table.with_name("labels.csv"))
+    assert classes_of(Path(shutil.make_archive(tmp_path / "a", "zip", table.parent))) == {"fox": 1, "deer": 1}
 
 
 def test_hugging_face_s_parquet(tmp_path):

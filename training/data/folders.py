@@ -8,18 +8,22 @@ from ...models.errors import AcclimateError
 from ...models.images.files import files_under, images_in, images_under, is_image, notices_of, subfolders
 from ..progress import say
 from .dataset import SPLITS, Entry
-from .manifests import Columns, from_manifest
+from .manifests import Columns, from_manifest, is_manifest
 from .tables import folded
 
 _PICTURES = {"image", "images", "img", "imgs"}
-# Only beside pictures or splits, since `mask` may well be a class.
+# Only beside pictures or splits, since one may well be a class.
 _MASKS = {"mask", "masks", "gt", "ground_truth", "groundtruth", "annotations", "labels", "segmentation"}
 _OR_LIST = "or list the images in a CSV file, with a split column if they have a split"
 
 
 def from_folder(root: Path, columns: Columns, known_classes: list[str]) -> list[Entry]:
     name, tops = _name_of(root.resolve()), subfolders(root)
-    if len(tops) > 1 and all(folded(top.name) in SPLITS for top in tops):
+    if (
+        (len(tops) > 1 or (tops and table_of(tops[0])))
+        and not table_of(root)
+        and all(folded(top.name) in SPLITS for top in tops)
+    ):
         say(f"Reading the folders {', '.join(top.name for top in tops)} as the split")
         parts = ((top, _from_one_split(top, name, columns, known_classes)) for top in tops)
         return [entry._replace(split=SPLITS[folded(top.name)]) for top, entries in parts for entry in entries]
@@ -27,7 +31,7 @@ def from_folder(root: Path, columns: Columns, known_classes: list[str]) -> list[
 
 
 def _from_one_split(root: Path, only_domain: str, columns: Columns, known_classes: list[str]) -> list[Entry]:
-    if table := _table_of(root):
+    if table := table_of(root):
         say(f"Reading the labels from {table}")
         return from_manifest(table, columns, known_classes)
     if columns != Columns():
@@ -56,26 +60,34 @@ def _from_one_split(root: Path, only_domain: str, columns: Columns, known_classe
     return entries
 
 
-def _table_of(folder: Path) -> Path | None:
-    """The one table of a folder whose images are not sorted by class, as Hugging Face and Roboflow lay them out."""
+def table_of(folder: Path) -> Path | None:
+    """Hugging Face's metadata, or the one table of a folder whose images are not sorted by class, as Roboflow's."""
     tables = [file for file in folder.iterdir() if file.suffix.lower() in (".csv", ".jsonl") and file.name[0] != "."]
+    if described := [file for file in tables if file.stem == "metadata" and is_manifest(file)]:
+        return described[0]
     holders = {file.parent for file in images_under(folder)} if len(tables) == 1 else ()
     return tables[0] if len(holders) == 1 else None
 
 
 def _check_layout(root: Path, images: list[Path]) -> None:
     children: dict[Path, set[str]] = defaultdict(set)
-    for leaf in {file.parent.relative_to(root) for file in images}:
+    holders = {file.parent for file in images}
+    for leaf in (holder.relative_to(root) for holder in holders):
         for folder in (leaf, *leaf.parents):
             children[root / folder.parent].add(folded(folder.name))
     for parent, names in sorted(children.items()):
         splits = sorted(names & SPLITS.keys())
-        if (masks := sorted(names & _MASKS)) and (len(splits) > 1 or names & _PICTURES):
+        telling = len(splits) > 1 or names & _PICTURES or ("mask" not in names and (splits or parent in holders))
+        if (masks := sorted(names & _MASKS)) and telling:
             raise AcclimateError(
                 f"{parent / masks[0]} seems to hold masks, which are not pictures to classify. "
                 f"Lay only the pictures out as domain/class/image, {_OR_LIST}."
             )
-        if len({SPLITS[name] for name in splits}) > 1:
+        if len({SPLITS[name] for name in splits}) < 2:
+            continue
+        if parent == root:
+            say(f"Warning: {', '.join(splits)} lie beside other folders, so they are not read as the split")
+        else:
             raise AcclimateError(
                 f"The classes or parts of {parent} would be {', '.join(splits)}, which seem to be a split. "
                 f"Lay the images out as split/domain/class/image, {_OR_LIST}."

@@ -10,7 +10,7 @@ from ...models.images.archives import is_archive, unpacked
 from ...models.images.files import files_under, is_image, subfolders
 from .dataset import Entry, one_spelling
 from .folders import from_folder
-from .manifests import Columns, from_manifest
+from .manifests import Columns, from_manifest, is_manifest
 from .mnist import BUILT_IN, COLOUR_AGREEMENT, mnist_entries
 
 BY_HEADINGS = Columns()
@@ -24,6 +24,8 @@ def laid_out(data: Path) -> Iterator[Path]:
             data = stack.enter_context(unpacked(data))
             if len(tops := subfolders(data)) == 1 and len(files_under(tops[0])) == len(files_under(data)):
                 data = tops[0]  # a packed folder's own name
+            if len(manifests := list(filter(is_manifest, data.glob("[!.]*.csv")))) == 1:
+                data = manifests[0]
         files = files_under(data) if data.is_dir() else [data] * data.exists()
         if (tables := [file for file in files if file.suffix.lower() == ".parquet"]) and not any(map(is_image, files)):
             with needs("Parquet", "'.[parquet]'"):

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -22,7 +22,8 @@ _NAME_THEM = (
     "Name its columns with --path-column and --label-column. Repeat the first for a folder and a file, "
     "and the second for a column of 0 and 1 for each class."
 )
-_SHEET = {"path": ["ref"], "label": ["true_label"], "domain": ["stream"]}  # as `predict` and `review` write it
+_SHEET = {"path": "ref", "label": "true_label", "domain": "stream"}  # as `predict` and `review` write it
+_RANKS = {"mammalia", "aves", "reptilia", "amphibia", "insecta", "actinopterygii", "magnoliopsida"}
 
 _Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
@@ -70,17 +71,13 @@ def _rows(file: Path, columns: Columns, missing: set[str]) -> list[Row]:
     labels = {f"label {name}": [name] for name in columns.label_column} or {"label": HEADINGS["label"]}
     others = {kind: [name] for kind in ("domain", "group") if (name := getattr(columns, f"{kind}_column"))}
     wanted = {kind: HEADINGS[kind] for kind in ("domain", "group", "split")} | paths | labels | others
-    try:
-        rows = read_table(file, wanted, [[kind] for kind in paths | labels | others], tell=True, advice=_NAME_THEM)
-    except AcclimateError as error:
-        try:
-            return [
-                (line, row)
-                for line, row in read_table(file, _SHEET, [["path"], ["label"]], tell=True)
-                if "label" in row
-            ]
-        except AcclimateError:
-            raise error from None
+    required = [[kind, _SHEET[kind]] if kind in ("path", "label") else [kind] for kind in paths | labels | others]
+    rows = read_table(file, wanted | {name: [name] for name in _SHEET.values()}, required, tell=True, advice=_NAME_THEM)
+    if not any(kind in row for kind in paths for _, row in rows):  # a sheet, whose rows need not all be labelled yet
+        rows = [(line, _from_sheet(row)) for line, row in rows]
+        rows = [(line, row) for line, row in rows if columns.label_column or row.get("label", "") not in {"", *missing}]
+    elif not any("label" in row for _, row in rows):
+        rows = [(line, row | ({"label": row["true_label"]} if "true_label" in row else {})) for line, row in rows]
     if not columns.label_column:
         _check_not_taxonomic(file)
     for line, row in rows:
@@ -99,6 +96,19 @@ def _rows(file: Path, columns: Columns, missing: set[str]) -> list[Row]:
     ]
 
 
+def _from_sheet(row: dict[str, str]) -> dict[str, str]:
+    """A sheet's `label`, if it has one, is the prediction."""
+    own = {kind: row[name] for kind, name in _SHEET.items() if name in row}
+    return own | {kind: cell for kind, cell in row.items() if kind != "label"}
+
+
+def is_manifest(file: Path) -> bool:
+    try:
+        return bool(read_table(file, HEADINGS, [["path"], ["label"]]))
+    except AcclimateError:
+        return False
+
+
 def _label_of(file: Path, line: int, row: dict[str, str], names: list[str]) -> str | None:
     if len(names) == 1:
         return row.get(f"label {names[0]}")
@@ -111,11 +121,12 @@ def _label_of(file: Path, line: int, row: dict[str, str], names: list[str]) -> s
 
 
 def _check_not_taxonomic(file: Path) -> None:
-    """Beside `species`, a `class` may be the rank, such as Mammalia. Then each species lies within one class."""
-    wanted = {name: [name] for name in HEADINGS["label"]}
+    """Beside `species`, a `class` may be the rank, such as Mammalia. Then most species lie within one class."""
+    wanted = {name: [name] for name in (*HEADINGS["label"], "true_label")}
     cells = [row for _, row in read_table(file, wanted, [list(wanted)])]
     pairs = {(row["class"], row["species"]) for row in cells if row.keys() == {"class", "species"}}
-    if len({rank for rank, _ in pairs}) < len(pairs) == len({species for _, species in pairs}):
+    ranks, spread = {folded(rank) for rank, _ in pairs}, Counter(species for _, species in pairs)
+    if ranks & _RANKS or sum(classes == 1 for classes in spread.values()) > max(len(ranks), len(spread) / 2):
         raise AcclimateError(f"{file} has both `class` and `species`. Name the column to learn with --label-column.")
 
 

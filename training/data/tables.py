@@ -30,7 +30,7 @@ HEADINGS = {
     ],
     "split": ["split"],
 }
-MISSING = {"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL"}  # as R, Excel, pandas and databases write no value
+MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}  # as R, Excel and others write no value
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # rows, since a title or notes may stand above it
@@ -76,7 +76,7 @@ def read_table(
             say("Columns: " + ", ".join(f"{cell!r} {uses.get(i, 'unused')}" for i, cell in enumerate(header) if cell))
         return _picked(path, header, places, rows)
     start = text.strip().partition("\n")[0][:80]
-    wanted = " and ".join(" or ".join(c if c in columns[c] else columns[c][0] for c in choices) for choices in required)
+    wanted = " and ".join(first if first in columns[first] else columns[first][0] for first, *_ in required)
     raise AcclimateError(f"{path} has no header row that names the columns {wanted}. It starts {start!r}. {advice}")
 
 

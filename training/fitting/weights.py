@@ -1,6 +1,7 @@
 """A user's own weights file."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from ...models.encoders.backbones import TORCHVISION, untrained
 from ...models.errors import AcclimateError
-from ..progress import say
+from ..progress import say, some
 
 State = dict[str, Tensor]
 
@@ -42,10 +43,10 @@ _TORCHVISION_FAMILIES = {
     ),
     "class_token": "vit_b_16 vit_b_32 vit_l_16 vit_l_32",
 }
-# Where training scripts put the weights. Averaged ones come first, as they do for timm's own loader.
-_KEYS = ("state_dict_ema", "model_ema", "ema_state_dict", "ema", "state_dict", "model_state_dict", "model", "net")
-_AVERAGED = re.compile(r"^(\w*_)?ema(_\w+)?\.")  # as a Lightning module holds a second, averaged network
+_KEYS = ("state_dict", "model_state_dict", "model", "net")  # where training scripts put the weights
+_EMA = re.compile(r"(\w*_)?ema(_\w+)?")  # averaged weights come first, as they do for timm's own loader
 _WRAPPERS = re.compile(r"^((module|_orig_mod|model|net|backbone)\.)+")
+_SETTINGS = re.compile(r"(dict|config|cfg\w*|params|args)$", re.IGNORECASE)  # such classes are often dictionaries
 _BESIDE = re.compile(r"^((criterion|loss\w*)\.|n_averaged$)")  # a wrapper saves these too
 _CLASSIFIER = re.compile(r"^(fc|heads?|head_dist|classifier|classif|last_linear)\.")
 _EXPORT = "export the model with torch.onnx.export, and give that file to `acclimate import`"
@@ -57,20 +58,33 @@ def read_state(file: Path) -> State:
         raise AcclimateError(f"There is no file {file}. Check the path of --weights.")
     try:
         content = safetensors.torch.load_file(file) if file.suffix.lower() == ".safetensors" else _unpickled(file)
-        for key in _KEYS:
-            if isinstance(content.get(key), Mapping):
-                content = content[key]
-                say(f"Taking the weights under {key!r} in {file}")
-        state = {name: tensor.detach() for name, tensor in content.items() if not _BESIDE.match(name)}
+        while (key := _key_of_weights(content)) is not None:
+            content = content[key]
+            say(f"Taking the weights under {key!r} in {file}")
+        state = {name: value.detach() for name, value in content.items() if isinstance(value, Tensor)}
+        next(iter(state))
     except Exception as error:  # the readers raise nearly anything on another kind of file
         held = f": it holds a pickled {found[1]}" if (found := re.search(r"GLOBAL ([\w.]+)", str(error))) else ""
         raise AcclimateError(
             f"{file} is not a state dictionary in a .safetensors or weights-only torch file{held}. "
             f"Save one with torch.save(model.state_dict(), FILE), or {_EXPORT}."
         ) from None
-    if averaged := {_AVERAGED.sub("", name): tensor for name, tensor in state.items() if _AVERAGED.match(name)}:
+    while averaged := {
+        n.partition(".")[2]: t for n, t in state.items() if "." in n and _EMA.fullmatch(n.partition(".")[0])
+    }:
         say(f"Taking the averaged (EMA) weights in {file}")
-    return _unwrapped({name: tensor for name, tensor in (averaged or state).items() if not _BESIDE.match(name)})
+        state = averaged
+    return _unwrapped({name: tensor for name, tensor in state.items() if not _BESIDE.match(name)})
+
+
+def _key_of_weights(content: Mapping[Any, Any]) -> str | None:
+    tables = [key for key, value in content.items() if isinstance(value, Mapping)]
+    averaged = [key for key in tables if _EMA.fullmatch(str(key))]
+    for key in averaged:
+        if sum(isinstance(value, Tensor) for value in content[key].values()) > 1:
+            return key
+        say(f"Passing over {key!r}, which is not a state dictionary")
+    return next((key for key in _KEYS if key in tables), None)
 
 
 def _unpickled(file: Path) -> Any:
@@ -84,11 +98,12 @@ def _unpickled(file: Path) -> Any:
 
 
 def _stand_in(name: str) -> type:
-    if name.endswith("Dict"):  # such as Lightning's settings, to which the file goes on to add items
-        return dict
+    """torch adds a file's items only to a plain container."""
+    container = list if name.endswith("deque") else OrderedDict if _SETTINGS.search(name) else None
 
     class Nothing:
-        def __init__(self, *_: object) -> None: ...
+        def __new__(cls, *_: object) -> Any:
+            return container() if container else super().__new__(cls)
 
         def __setstate__(self, _: object) -> None: ...
 
@@ -96,14 +111,15 @@ def _stand_in(name: str) -> type:
 
 
 def _unwrapped(state: State) -> State:
-    """Less the attributes of wrappers: the usual ones, and any that all the names share."""
-    state = {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
-    firsts = {name.partition(".")[0] for name in state if not _CLASSIFIER.match(name)}
+    """Less the attributes of wrappers: any that all the layers share, and the usual ones."""
+    firsts = {name.partition(".")[0] for name in state if "." in name and not _CLASSIFIER.match(name)}
     # `features` may be all that a network has beside its classifier.
-    if len(firsts) == 1 and firsts != {"features"} and all("." in name for name in state):
-        prefix = f"{firsts.pop()}."
-        return _unwrapped({name.removeprefix(prefix): tensor for name, tensor in state.items()})
-    return state
+    if len(firsts) != 1 or firsts == {"features"}:
+        return {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
+    if loose := [name for name in state if "." not in name]:
+        say(f"Passing over {some(loose)}, beside the network")
+    prefix = f"{firsts.pop()}."
+    return _unwrapped({name.removeprefix(prefix): tensor for name, tensor in state.items() if "." in name})
 
 
 def backbone_of(state: State, file: Path, size: tuple[int, int] | None) -> str:

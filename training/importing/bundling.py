@@ -12,10 +12,12 @@ from ...models.classifier.bundle import LACKING, Bundle, Manifest, Reference, ch
 from ...models.classifier.screening import blank_features
 from ...models.encoders.runtime import OnnxRuntime
 from ...models.errors import FULL, AcclimateError, needs
-from ...models.images.files import files_under, images_in, images_under, is_image, notices_of
+from ...models.images.files import files_under, images_under, is_image, notices_of, subfolders
 from ..data.dataset import Dataset, Entry, of_classes
 from ..data.features import features_of, float_white_of, readable
+from ..data.folders import table_of
 from ..data.listing import laid_out, list_images
+from ..data.manifests import is_manifest
 from ..data.tables import folded
 from ..evaluation.scores import figures, figures_by_domain
 from ..progress import say, some
@@ -99,10 +101,12 @@ def _with_reference(own: OwnClassifier, classes: list[str] | None, folder: Path,
 
 
 def _is_labelled(folder: Path, classes: list[str] | None, count: int) -> bool:
-    if not folder.is_dir() or any(folder.glob("metadata.*")) or any(folder.glob("*/metadata.*")):
+    if not folder.is_dir() or any(own and is_manifest(own) for own in map(table_of, [folder, *subfolders(folder)])):
         return True
-    names = {folded(file.parent.name) for file in images_under(folder)}
-    return not images_in(folder) and (bool(names & set(map(folded, classes))) if classes else len(names) == count)
+    parents = {file.parent.relative_to(folder) for file in images_under(folder)}
+    if classes:
+        return bool({folded(name) for parent in parents for name in parent.parts} & set(map(folded, classes)))
+    return len({folded(parent.name) for parent in parents if parent.name}) == count
 
 
 def classes_in(own: OwnClassifier, data: Dataset) -> list[str]:
@@ -112,7 +116,7 @@ def classes_in(own: OwnClassifier, data: Dataset) -> list[str]:
             f"The head has {len(own.bias)} classes, and the data has {len(data.classes)}. "
             "Use `acclimate import` with all the head's --classes, or fit a new head with --freeze-encoder."
         )
-    say(f"Taking the head's classes to be: {some(data.classes)}")
+    say(f"Taking the head's classes to be {some(data.classes)}, in that order. If they are not, give --classes")
     return data.classes
 
 

@@ -47,7 +47,7 @@ class Place:
         """Of one block."""
         shift = block.residuals.astype(np.float32).mean(0)
         mix = np.bincount(block.answers, minlength=len(sources.mix)) / len(block)
-        # A fence one interquartile range out, on the logarithms: where a site's images vary more, it takes more to stand out.
+        # One interquartile range out, on the logarithms: where images vary more, it takes more to stand out.
         near, far = np.quantile(block.distances, (0.25, 0.75))
         reach = far * max(LEAST_FENCE, far / max(near, 0.5))
         return cls(shift, mix, mix @ mix, reach, sources.size(shift - site.shift), np.array(1))
