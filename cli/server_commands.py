@@ -139,3 +139,32 @@ def label(
 
     with Client(url, api_key=api_key) as client:
         send_labels(file, client, stream, new_class, Labelling.parse({"sample": sample, "withdraw": withdraw}))
+
+
+@commands.command()
+def export(
+    file: Annotated[Path, Argument(metavar="FILE.csv|FILE.parquet", help="The file to write.")],
+    url: Url,
+    stream: Annotated[str | None, Option(metavar="NAME", help="Default: all that the key may see.")] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="Such as 2026-12-01 or 2026-12-01T08:30Z.")] = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Write past predictions and their labels to a file."""
+    from ..client import Client
+    from .export import export
+
+    with Client(url, api_key=api_key) as client:
+        export(client, file, stream, since)
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, Argument(help="The file to write.")],
+    store: Annotated[
+        str, Option(metavar="URL", envvar="ACCLIMATE_STORE", help="The server's.")
+    ] = "sqlite:///acclimate.db",
+) -> None:
+    """Take a consistent copy of a SQLite store, even while its server runs."""
+    from .backup import back_up
+
+    back_up(store, file)

@@ -5,6 +5,7 @@ import math
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -71,10 +72,11 @@ class Client:
         return self._transport.call("GET", f"/v1/predictions/{quote(id, safe='')}/image")
 
     def predictions(
-        self, *, id: str | None = None, stream: str | None = None, ref: str | None = None
+        self, *, id: str | None = None, stream: str | None = None, ref: str | None = None, since: datetime | None = None
     ) -> Iterator[PastPrediction]:
         """Past answers, oldest first."""
-        return (PastPrediction(**past) for past in self._paged("predictions", id=id, stream=stream, ref=ref))
+        wanted = {"id": id, "stream": stream, "ref": ref, "since": since and since.astimezone().isoformat()}
+        return (PastPrediction(**past) for past in self._paged("predictions", **wanted))
 
     def streams(self) -> Iterator[StreamReport]:
         return (StreamReport(**report) for report in self._paged("streams"))

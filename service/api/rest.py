@@ -110,7 +110,8 @@ def rest_routes(service: Service) -> APIRouter:
     @router.get("/predictions", response_model=PredictionsReply)
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
-        wanted = ListPredictions(_scope(request, query), query.after, query.limit, query.id, query.stream, query.ref)
+        filters = query.id, query.stream, query.ref, query.since.timestamp() if query.since else None
+        wanted = ListPredictions(_scope(request, query), query.after, query.limit, *filters)
         found, following = await service.run(wanted)
         return await json_reply(PredictionsReply(predictions=found, next=following))
 

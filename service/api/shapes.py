@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from ...models.schemas.options import Options
 from ...models.schemas.prediction import Detail, FrozenQuery, Prediction
@@ -46,6 +46,7 @@ class PredictionsQuery(Page):
     id: Text | None = None
     stream: Text | None = None
     ref: Text | None = None
+    since: AwareDatetime | None = None
 
 
 class StreamChange(StreamSettings):

@@ -48,9 +48,10 @@ class ListPredictions(_Read[tuple[list[PastPrediction], int | None]]):
     id: str | None = None
     stream: str | None = None
     ref: str | None = None
+    since: float | None = None
 
     async def run(self, engine: Engine) -> tuple[list[PastPrediction], int | None]:
-        wanted = self.id, self.stream, self.ref
+        wanted = self.id, self.stream, self.ref, self.since
         return await self._read(engine, predictions.page, self.scope.only, *wanted, self.after, self.limit)
 
 

@@ -63,7 +63,14 @@ def earlier_reply(db: sa.Connection, key: StreamKey, retry_key: str) -> Any:
 
 
 def page(
-    db: sa.Connection, owner: str | None, id: str | None, stream: str | None, ref: str | None, after: int, limit: int
+    db: sa.Connection,
+    owner: str | None,
+    id: str | None,
+    stream: str | None,
+    ref: str | None,
+    since: float | None,
+    after: int,
+    limit: int,
 ) -> tuple[list[PastPrediction], int | None]:
     """Oldest first, and where the next page starts if there is one."""
     query = _WITH_STREAM.where(of_owner(owner))
@@ -71,7 +78,7 @@ def page(
     for column, wanted in ((predictions.c.id, id), (streams.c.name, stream), (predictions.c.ref_hash, indexed(ref))):
         if wanted is not None:
             query = query.where(column == wanted)
-    rows = db.execute(query).all()
+    rows = db.execute(query if since is None else query.where(predictions.c.time >= since)).all()
     return [_worded(row) for row in rows[:limit]], rows[limit - 1].serial if len(rows) > limit else None
 
 

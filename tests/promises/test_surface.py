@@ -7,6 +7,7 @@ import typer
 from prometheus_client.parser import text_string_to_metric_families
 
 import acclimate
+from acclimate.cli.export import COLUMNS
 from acclimate.cli.main import app
 from acclimate.cli.sheets import WRITTEN
 from acclimate.models.classifier.bundle import Manifest
@@ -50,7 +51,9 @@ def python_names(model, client):
 
 def commands():
     top = typer.main.get_command(app)
-    for name, command in {"acclimate": top, **top.commands}.items():
+    of_streams = {f"streams {name}": command for name, command in top.commands["streams"].commands.items()}
+    yield from (f"command export column {name}" for name in COLUMNS)
+    for name, command in {"acclimate": top, **top.commands, **of_streams}.items():
         yield from (f"command {name} {option}" for parameter in command.params for option in parameter.opts)
     yield from (f"command evaluate --method {name}" for name in METHODS)
     yield from (f"command evaluate --scenario {name}" for name in SCENARIOS)

@@ -1,0 +1,73 @@
+"""`acclimate export`."""
+
+import csv
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from ..client import Client
+from ..models.errors import AcclimateError, needs
+from ..models.schemas.reports import PastPrediction
+from ..training.data.tables import quoted
+from .new_file import new_file
+
+# Each column's field and its type in parquet. `train` and `label` read the first three as they read a sheet's.
+COLUMNS = {
+    "ref": ("ref", "string"),
+    "stream": ("stream", "string"),
+    "true_label": ("true_label", "string"),
+    "predicted": ("label", "string"),
+    "confidence": ("confidence", "double"),
+    "adapted": ("adapted_label", "string"),
+    "frozen": ("frozen_label", "string"),
+    "entropy": ("entropy", "double"),
+    "novelty": ("novelty", "double"),
+    "review_reason": ("review_reason", "string"),
+    "time": ("time", "timestamp"),
+    "owner": ("owner", "string"),
+    "model": ("model", "string"),
+    "id": ("id", "string"),
+}
+ROW_GROUP = 10_000
+
+
+def export(client: Client, file: Path, stream: str | None, since: str | None) -> None:
+    if not (write := {".csv": _write_csv, ".parquet": _write_parquet}.get(file.suffix.lower())):
+        raise AcclimateError(f"{file} must end in .csv or .parquet.")
+    try:
+        start = None if since is None else datetime.fromisoformat(since).astimezone()
+    except (ValueError, OverflowError):
+        raise AcclimateError("--since takes a date or a time, such as 2026-12-01 or 2026-12-01T08:30Z.") from None
+    count = 0
+
+    def rows() -> Iterator[PastPrediction]:
+        nonlocal count
+        for past in client.predictions(stream=stream, since=start):
+            count += 1
+            yield past
+
+    with new_file(file) as draft:
+        write(draft, rows())
+    print(f"Wrote {count:,} predictions to {file}")
+
+
+def _write_csv(file: Path, predictions: Iterator[PastPrediction]) -> None:
+    with file.open("w", encoding="utf-8-sig", newline="") as sheet:  # Excel needs the mark to read UTF-8
+        (writer := csv.writer(sheet)).writerow(COLUMNS)
+        for past in predictions:
+            cells = (getattr(past, field) for field, _ in COLUMNS.values())
+            writer.writerow(quoted(cell) if isinstance(cell, str) else cell for cell in cells)
+
+
+def _write_parquet(file: Path, predictions: Iterator[PastPrediction]) -> None:
+    with needs("Parquet", "pyarrow"):
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+    kinds = {"string": pa.string(), "double": pa.float64(), "timestamp": pa.timestamp("us", "UTC")}
+    schema = pa.schema({name: kinds[kind] for name, (_, kind) in COLUMNS.items()})
+    rows = ({name: getattr(past, field) for name, (field, _) in COLUMNS.items()} for past in predictions)
+    with pq.ParquetWriter(file, schema) as writer:
+        while group := list(islice(rows, ROW_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, schema))

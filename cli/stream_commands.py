@@ -1,0 +1,102 @@
+"""`acclimate streams`."""
+
+from typing import Annotated, get_args
+
+import typer
+from typer import Argument, Option
+
+from ..client import Client
+from ..models.errors import AcclimateError
+from ..models.schemas.reports import StreamReport
+from ..models.schemas.status import Level
+from ..models.schemas.stream_settings import StreamSettings
+from .options import ApiKey, AsJson, Url
+from .output import print_findings, print_table
+
+commands = typer.Typer(invoke_without_command=True)
+
+Name = Annotated[str, Argument(help="The stream's.")]
+Owner = Annotated[str | None, Option(help="For an operator: the name of the key whose stream it is.")]
+
+
+@commands.callback()
+def worst_first(
+    context: typer.Context,
+    url: Annotated[str | None, Option(help="The server.")] = None,
+    api_key: ApiKey = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a server's streams, the worst first, or show or change one."""
+    if context.invoked_subcommand:
+        return
+    if url is None:
+        raise AcclimateError("Name the server with --url.")
+    with Client(url, api_key=api_key) as client:
+        reports = sorted(
+            client.streams(), key=lambda r: (-get_args(Level).index(r.status.level), -len(r.status.reasons))
+        )
+    if as_json:
+        for report in reports:
+            print(report.model_dump_json())
+    else:
+        print_table(["Stream", "Owner", "Status", "Images", "Labels", "Accuracy", "Why"], map(_row, reports))
+
+
+@commands.command()
+def show(name: Name, url: Url, owner: Owner = None, api_key: ApiKey = None, as_json: AsJson = False) -> None:
+    """Show a stream's settings, evidence and status."""
+    with Client(url, api_key=api_key) as client:
+        report = client.stream(name, owner=owner).describe()
+    print(report.model_dump_json(indent=2)) if as_json else _print(report)
+
+
+@commands.command("set")
+def configure(
+    name: Name,
+    settings: Annotated[list[str], Argument(metavar="SETTING=VALUE...", help="Such as mode=pinned or max_error=null.")],
+    url: Url,
+    owner: Owner = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Change a stream's settings. It makes the stream if it is new."""
+    if loose := [setting for setting in settings if "=" not in setting]:
+        raise AcclimateError(f"{loose[0]!r} has no value. Write each setting as NAME=VALUE, with no spaces.")
+    pairs = (setting.partition("=") for setting in settings)
+    changes = {setting.replace("-", "_"): None if value == "null" else value for setting, _, value in pairs}
+    with Client(url, api_key=api_key) as client:
+        _print(client.stream(name, owner=owner).configure(**changes))
+
+
+@commands.command()
+def reset(name: Name, url: Url, owner: Owner = None, api_key: ApiKey = None) -> None:
+    """Make a stream forget what it has learnt. Its settings and its past predictions stay."""
+    with Client(url, api_key=api_key) as client:
+        client.stream(name, owner=owner).reset()
+    print(f"Reset {name}")
+
+
+@commands.command()
+def delete(name: Name, url: Url, owner: Owner = None, api_key: ApiKey = None) -> None:
+    """Erase a stream, with its predictions and labels."""
+    with Client(url, api_key=api_key) as client:
+        client.stream(name, owner=owner).delete()
+    print(f"Deleted {name}")
+
+
+def _row(report: StreamReport) -> list[object]:
+    why = ", ".join(reason.code for reason in report.status.reasons)
+    return [report.name, report.owner, report.status.level, report.images, report.labels, _accuracy(report), why]
+
+
+def _accuracy(report: StreamReport) -> str:
+    if measured := report.evidence.accuracy:
+        return f"{measured.low:.0%} to {measured.high:.0%}, by labels"
+    guess = report.estimated_accuracy_range
+    return f"{guess[0]:.0%} to {guess[1]:.0%}, a guess" if guess else "-"
+
+
+def _print(report: StreamReport) -> None:
+    settings = report.model_dump(mode="json", include={*StreamSettings.model_fields, "locked"}, exclude_none=True)
+    facts = {"status": report.status.level, "images": report.images, "labels": report.labels}
+    print_table(["", report.name], (facts | {"accuracy": _accuracy(report)} | settings).items())
+    print_findings(report)
