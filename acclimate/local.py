@@ -16,7 +16,8 @@ from .models.schemas.expected_mix import check_expected_mix
 from .models.schemas.identity import LOCAL, UNNAMED, StreamKey
 from .models.schemas.prediction import Detail, Prediction
 from .models.schemas.reports import Label, Labelling, LabelStatus, PastPrediction, ReviewRequest, StreamReport
-from .models.schemas.stream_settings import StreamSettings
+from .models.schemas.rule import RuleChange
+from .models.schemas.stream_settings import FROZEN, StreamSettings
 from .models.streams.history import History
 from .models.streams.labelling import choose, give_labels, warnings_of
 from .models.streams.scorecard import Scorecard
@@ -116,13 +117,15 @@ class Model:
         explain: bool = False,
     ) -> list[Prediction]:
         """The frozen model's answers."""
-        settings = StreamSettings.parse({"method": "frozen", "selection": selection, "gamma": gamma, "mix": mix})
+        rule = RuleChange.parse({"selection": selection, "gamma": gamma, "mix": mix}).model_dump(exclude_none=True)
+        settings = self._bundle.manifest.settings_or(FROZEN).model_copy(update=rule)
         frozen = LocalStream(self._bundle, self._runtime, settings, alone=True)
         return frozen.predict(images, refs=refs, top_k=top_k, explain=explain)
 
     def stream(self, **settings: Any) -> LocalStream:
         """A new stream, with the settings that a server's stream takes."""
-        return LocalStream(self._bundle, self._runtime, StreamSettings.parse(settings))
+        defaults = self._bundle.manifest.settings_or(StreamSettings()).model_dump(exclude_defaults=True)
+        return LocalStream(self._bundle, self._runtime, StreamSettings.parse(defaults | settings))
 
 
 def load(bundle: str | PathLike[str], *, device: str = "auto", precision: str = "auto") -> Model:

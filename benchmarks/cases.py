@@ -7,21 +7,25 @@ Without --family, it trains the usual families of the data that it is given.
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from acclimate.models.arrays import Array
+from acclimate.models.arrays import Array, nest
 from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.classifier.opinions import Opinions
 from acclimate.models.encoders.runtime import OnnxRuntime
+from acclimate.models.schemas.rule import Rule
 from acclimate.training.data.dataset import Dataset
 from acclimate.training.data.features import features_of, pixel_batches
 from acclimate.training.data.listing import list_images
 from acclimate.training.data.split import divide
 from acclimate.training.export.graph import export_graph
 from acclimate.training.fitting.balance import Balance
+from acclimate.training.fitting.calibration import complete_heads
 from acclimate.training.fitting.probe import choose_decay, fit_heads
+from acclimate.training.fitting.sources import describe_sources, mean_features
 from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.train import assemble, train_bundle
@@ -68,6 +72,29 @@ def cases(work: Path, family: str) -> Iterator[Case]:
         kept = dict(np.load(file))
         domains, z = kept.pop("domains").tolist(), kept.pop("z").astype(np.float32)
         yield Case(file.parent.name, Bundle.read(file.with_suffix("")), domains, z, **kept)
+
+
+def refitted(case: Case, without_class: int = -1, without_domain: str = "") -> Case:
+    """With its bundle fitted again to the rest of the sources."""
+    manifest, kept = case.bundle.manifest, np.arange(len(case.bundle.manifest.classes)) != without_class
+    domains = [name for name in manifest.domains if name != without_domain]
+    origins = np.array([case.domains.index(name) for name in domains])
+    classes, labels = np.array(manifest.classes)[kept].tolist(), (np.cumsum(kept) - 1)[case.labels]
+    data = Dataset(classes, domains, labels, labels, np.searchsorted(origins, case.origins))
+    usable = np.isin(case.origins, origins) & kept[case.labels]
+    train, validation = usable & ~case.held_back, usable & case.held_back
+    z, balance = case.z[train], Balance.of(data.take(train), domain_heads=True)
+    heads = complete_heads(fit_heads(z, data.take(train), balance), z, balance.environments)
+    rule = manifest.rule if balance.heads else Rule(selection="pooled", gamma=0)
+    answers, typical = (
+        heads.predict(part, rule, manifest.temperature).probabilities
+        for part in (case.z[validation], mean_features(z, data.take(train)))
+    )
+    sources = describe_sources(z, data.take(train), answers, np.mean(answers.argmax(1) == labels[validation]))
+    opinions = Opinions.of(sources, sources.project(case.z[validation]), answers, labels[validation], typical)
+    tensors = nest("heads", asdict(heads)) | nest("sources", asdict(sources)) | nest("opinions", asdict(opinions))
+    changes = {"classes": classes, "domains": domains, "heads": [*balance.heads, None], "rule": rule}
+    return replace(case, bundle=case.bundle.derived(tensors, **changes))
 
 
 def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array, validation: Dataset) -> None:

@@ -59,7 +59,7 @@ def train(
     backbone: Annotated[
         str | None, Option(help="conv4, a timm model, or owner/model from transformers. Default: resnet18.a1_in1k.")
     ] = None,
-    weights: Annotated[Path | None, Option(metavar="FILE", help="Start from these, with no download.")] = None,
+    weights: Annotated[Path | None, Option(metavar="FILE|BUNDLE", help="Start from these, with no download.")] = None,
     freeze_encoder: Annotated[bool, Option("--freeze-encoder", help="Fit only the heads: far quicker.")] = False,
     keep_head: Annotated[bool, Option("--keep-head", help="Serve the classifier in --weights unchanged.")] = False,
     classes: Classes = None,

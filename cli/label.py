@@ -17,7 +17,7 @@ from .sheets import UNRECORDED, place_in, read_labels
 
 
 def send_labels(file: Path, client: Client, stream: str | None, new_classes: bool, how: Labelling) -> None:
-    classes = client.model()["classes"]
+    classes = list(dict.fromkeys(name for one in client.models() for name in client.model(one.name)["classes"]))
     labels = read_labels(file, stream, classes)
     with warnings.catch_warnings(action="ignore"):  # each stream's status is printed, and holds them
         statuses = _send(partial(_labelled, client, new_classes, how), labels)

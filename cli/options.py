@@ -32,6 +32,7 @@ Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, f
 ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
 Url = Annotated[str, Option(help="The server that made the predictions.")]
 Purpose = Annotated[str | None, Option(metavar="teach|measure", help="What the labels are for. Default: a blend.")]
+ModelName = Annotated[str | None, Option(metavar="NAME", help="One of the server's models. Default: its first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32, int8 (CPU) or fp16 (CUDA).")]

@@ -1,17 +1,21 @@
 """Tables for people, on standard output."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..models.bundle_files import GRAPHS
+from ..models.schemas.evidence import Interval
 from ..models.schemas.reports import StreamReport
 from ..training.progress import SHOWN, evidence_in_words, percent, some
 
 if TYPE_CHECKING:
     from ..models.classifier.bundle import Manifest
+    from ..training.improving.comparison import Improvement
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -25,12 +29,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_findings(report: StreamReport) -> None:
     """What a stream's labels prove, and its status."""
     print(f"\n{report.name}: {evidence_in_words(report.evidence)}")
+    if report.shadow:
+        print(f"  {report.shadow.summary}")
     for reason in report.status.reasons:
         print(f"  {reason.message}")
 
 
 def print_manifest(manifest: "Manifest") -> None:
-    from ..models.classifier.bundle import GRAPHS, LACKING, ONNX
+    from ..models.classifier.bundle import LACKING, ONNX
 
     size, rule = manifest.preprocessing, manifest.rule
     facts = {
@@ -43,6 +49,10 @@ def print_manifest(manifest: "Manifest") -> None:
     }
     if manifest.backbone == ONNX:
         facts["Device"] = "It serves on the CPU only"
+    if manifest.stream:
+        facts["Stream"] = f"It answers as the pinned {manifest.stream.method} stream that it was exported from"
+    if origin := manifest.training.get("improved_from"):
+        facts["Improved"] = f"From {origin}. The figures on validation are that bundle's"
     if lacking := LACKING.get(manifest.reference):
         facts["Reference"] = lacking
     print(*(f"{name:<12} {value}" for name, value in facts.items()), "", sep="\n")
@@ -66,3 +76,21 @@ def print_manifest(manifest: "Manifest") -> None:
     summary = {"IID accuracy": manifest.iid_accuracy, "OOD accuracy": manifest.ood_accuracy}
     summary["harmonic mean"] = manifest.harmonic_mean
     print("\n" + ", ".join(f"{name} {percent(share)}" for name, share in summary.items() if share is not None))
+
+
+def print_improvement(improvement: "Improvement", out: Path) -> None:
+    def span(interval: Interval, sign: str = "") -> str:
+        return f"{100 * interval.value:{sign}.1f} ({100 * interval.low:{sign}.0f} to {100 * interval.high:{sign}.0f})"
+
+    print(f"Wrote {out}, with heads for {some(improvement.domains)}")
+    if improvement.new_classes:
+        print(f"New classes: {some(improvement.new_classes)}")
+    if improvement.overall:
+        print("\nThe frozen models' accuracy in percent, on labels that were held back, with 95% intervals:")
+        rows = [*improvement.sites.items(), ("(all)", improvement.overall)]
+        print_table(
+            ["Site", "Labels", "Old", "New", "Gain"],
+            ([name, row.labels, span(row.old), span(row.new), span(row.gain, "+")] for name, row in rows),
+        )
+        print("Images that review chose to teach are hard ones, so both may do better on the rest.")
+    print(f"\n{improvement.summary}")

@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ class Predicting:
     def __init__(
         self,
         source: Any,
+        model: str | None,
         stream: str | None,
         per_folder: bool,
         as_json: bool,
@@ -40,8 +41,13 @@ class Predicting:
             raise AcclimateError("Give either --stream, or --stream-per-folder to name each stream after its folder.")
         self._stream, self.per_folder, self._as_json, self._add_row = stream, per_folder, as_json, add_row
         self._served, self._width, self._last, self._faults = isinstance(source, Client), 0, "", list[str]()
+        if model and not self._served:
+            raise AcclimateError("--model names one of a server's models. Give --url, or leave it out.")
+        chosen = {"model": model} if self._served else {}
         self._predictor = cache(
-            lambda name: source if name is None else source.stream(name) if self._served else source.stream()
+            lambda name: partial(
+                (source if name is None else source.stream(name) if self._served else source.stream()).predict, **chosen
+            )
         )
         if not self._served and (stream is not None or per_folder):
             say("With --bundle, a stream starts with nothing learnt, and forgets all at the end. A server remembers.")
@@ -111,7 +117,7 @@ class Predicting:
     def _send(self, stream: str | None, part: Images, **options: str) -> None:
         """A refused request changes no stream, so its images can be sent again, one by one."""
         try:
-            answers = self._predictor(stream).predict([f for f, _ in part], refs=[ref for _, ref in part], **options)
+            answers = self._predictor(stream)([f for f, _ in part], refs=[ref for _, ref in part], **options)
         except AcclimateError as error:
             if error.code not in ("bad_image", "too_large", "key_reused"):
                 raise

@@ -22,7 +22,7 @@ def review_stream(
         raise AcclimateError(f"Label Studio imports tasks only from a file that ends in .json, and not {task_file}.")
     # Checked first, since the server never asks for an image twice.
     _check_free(*([sheet, _images_of(sheet)] if sheet else []), *([task_file] if task_file else []))
-    classes = client.model()["classes"]
+    classes = client.model(client.stream(stream).describe().model_name)["classes"]
     if not (chosen := client.stream(stream).review(count, purpose=purpose)):
         return say(
             f"{stream} has nothing to label: all its recent images have been asked for, are blank, or have expired."

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ..models.errors import SERVE, needs
 from ..models.schemas.reports import Labelling
-from .options import ApiKey, AsJson, Device, Precision, Purpose, Url, given
+from .options import ApiKey, AsJson, Device, ModelName, Precision, Purpose, Url, given
 
 commands = typer.Typer()
 
@@ -17,7 +17,10 @@ commands = typer.Typer()
 @needs("Serving", SERVE)
 def serve(
     context: typer.Context,
-    bundle: Annotated[Path, Argument(envvar="ACCLIMATE_BUNDLE", help="The folder that `train` wrote.")],
+    bundle: Annotated[Path | None, Argument(envvar="ACCLIMATE_BUNDLE", help="The folder that `train` wrote.")] = None,
+    models: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Accept deployments of several models, and keep them here.")
+    ] = None,
     host: Annotated[str | None, Option(help="Default: 127.0.0.1. Another needs --api-keys or --no-auth.")] = None,
     port: Annotated[int | None, Option(help="Default: 8000. 0 takes a free one.")] = None,
     api_keys: Annotated[Path | None, Option(metavar="FILE.toml", help="Its [clients] and [operators].")] = None,
@@ -55,7 +58,7 @@ def serve(
     log_format: Annotated[str | None, Option(help="text (default) or json.")] = None,
     log_requests: Annotated[bool, Option("--log-requests", help="Log every request.")] = False,
 ) -> None:
-    """Serve a bundle over HTTP. Each option is also a variable, such as ACCLIMATE_PORT."""
+    """Serve bundles over HTTP. Each option is also a variable, such as ACCLIMATE_PORT."""
     from ..service.server import serve
     from ..service.settings import ServerSettings
 
@@ -79,6 +82,7 @@ def predict(
     ] = None,
     bundle: Annotated[Path | None, Option(help="Predict here, with this bundle.")] = None,
     url: Annotated[str | None, Option(help="Predict on this server.")] = None,
+    model: ModelName = None,
     stream: Annotated[str | None, Option(metavar="NAME", help="Adapt, as this stream.")] = None,
     per_folder: Annotated[
         bool, Option("--stream-per-folder", help="Adapt, with each folder in PATH as a stream of its name.")
@@ -94,7 +98,7 @@ def predict(
     from .sheets import answer_sheet
 
     with answer_sheet(sheet, go_on=watch) as add_row:
-        predicting = Predicting(model_or_client(bundle, url, api_key), stream, per_folder, as_json, add_row)
+        predicting = Predicting(model_or_client(bundle, url, api_key), model, stream, per_folder, as_json, add_row)
         predict_from(predicting, paths or [], listing, watch, journal, fps)
 
 

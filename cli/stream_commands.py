@@ -1,5 +1,6 @@
 """`acclimate streams`."""
 
+from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
@@ -10,7 +11,7 @@ from ..models.errors import AcclimateError
 from ..models.schemas.reports import StreamReport
 from ..models.schemas.status import Level
 from ..models.schemas.stream_settings import StreamSettings
-from .options import ApiKey, AsJson, Url
+from .options import ApiKey, AsJson, ModelName, Url
 from .output import print_findings, print_table
 
 commands = typer.Typer(invoke_without_command=True)
@@ -39,7 +40,7 @@ def worst_first(
         for report in reports:
             print(report.model_dump_json())
     else:
-        print_table(["Stream", "Owner", "Status", "Images", "Labels", "Accuracy", "Why"], map(_row, reports))
+        print_table(["Stream", "Owner", "Model", "Status", "Images", "Labels", "Accuracy", "Why"], map(_row, reports))
 
 
 @commands.command()
@@ -56,6 +57,7 @@ def configure(
     settings: Annotated[list[str], Argument(metavar="SETTING=VALUE...", help="Such as mode=pinned or max_error=null.")],
     url: Url,
     owner: Owner = None,
+    model: ModelName = None,
     api_key: ApiKey = None,
 ) -> None:
     """Change a stream's settings. It makes the stream if it is new."""
@@ -64,7 +66,7 @@ def configure(
     pairs = (setting.partition("=") for setting in settings)
     changes = {setting.replace("-", "_"): None if value == "null" else value for setting, _, value in pairs}
     with Client(url, api_key=api_key) as client:
-        _print(client.stream(name, owner=owner).configure(**changes))
+        _print(client.stream(name, owner=owner, model=model).configure(**changes))
 
 
 @commands.command()
@@ -83,9 +85,39 @@ def delete(name: Name, url: Url, owner: Owner = None, api_key: ApiKey = None) ->
     print(f"Deleted {name}")
 
 
+@commands.command()
+def copy(
+    name: Name,
+    new: Annotated[str, Argument(help="The new stream's name.")],
+    url: Url,
+    owner: Owner = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Start a sibling with a stream's settings, and with what it has learnt."""
+    with Client(url, api_key=api_key) as client:
+        client.stream(name, owner=owner).copy(new)
+    print(f"Started {new} from {name}")
+
+
+@commands.command()
+def export(
+    name: Name,
+    url: Url,
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle.")] = False,
+    owner: Owner = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Write a bundle that gives a stream's pinned answers with no server."""
+    with Client(url, api_key=api_key, timeout=600) as client:
+        client.stream(name, owner=owner).export(out, overwrite=overwrite)
+    print(f"Wrote {out}")
+
+
 def _row(report: StreamReport) -> list[object]:
     why = ", ".join(reason.code for reason in report.status.reasons)
-    return [report.name, report.owner, report.status.level, report.images, report.labels, _accuracy(report), why]
+    names = report.name, report.owner, report.model_name
+    return [*names, report.status.level, report.images, report.labels, _accuracy(report), why]
 
 
 def _accuracy(report: StreamReport) -> str:
@@ -97,6 +129,7 @@ def _accuracy(report: StreamReport) -> str:
 
 def _print(report: StreamReport) -> None:
     settings = report.model_dump(mode="json", include={*StreamSettings.model_fields, "locked"}, exclude_none=True)
-    facts = {"status": report.status.level, "images": report.images, "labels": report.labels}
+    facts: dict[str, object] = {"model": f"{report.model_name}, {report.model}"}
+    facts |= {"status": report.status.level, "images": report.images, "labels": report.labels}
     print_table(["", report.name], (facts | {"accuracy": _accuracy(report)} | settings).items())
     print_findings(report)

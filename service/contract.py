@@ -1,38 +1,40 @@
-"""What the routes ask of whatever holds the streams: one engine, or a cluster's shards."""
+"""What the routes ask of whatever holds the streams: one host, or a cluster's shards."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
-from ..models.classifier.bundle import Manifest
 from .engine.budget import Budget
 from .metrics.server import Metrics
+from .settings import ServerSettings
 
 if TYPE_CHECKING:
-    from .engine.engine import Engine
+    from .engine.host import Host
 
 T = TypeVar("T")
 
 
 class Operation(ABC, Generic[T]):
-    """Something that an engine can do, with its arguments. It is plain data, so it can be sent to a shard."""
+    """Something that a host can do, with its arguments. It is plain data, so it can be sent to a shard."""
+
+    reads_predictions = True
+    """With no queue: whether every shard must first commit what it has answered."""
 
     @abstractmethod
-    async def run(self, engine: "Engine") -> T:
+    async def run(self, host: "Host") -> T:
         """One that is `ordered` asks for its stream's turn before any other `await`."""
 
     @property
     def queue(self) -> str | None:
-        """That of its stream, which also tells its shard. With none, it reads the store on any shard."""
+        """That of its stream, which also tells its shard. With none, it runs on any shard."""
         return None
 
     @property
     def ordered(self) -> bool:
         return self.queue is not None
 
-    @property
-    def charge(self) -> tuple[str, int]:
+    def charge(self, image_cost: int) -> tuple[str, int]:
         """Whose memory it takes of the request budget where it runs, and how much."""
         return "", 0
 
@@ -45,11 +47,13 @@ class Gap:
 
 
 class Service(Protocol):
-    manifest: Manifest
-    runtime: dict[str, str]
-    """The `engine`, `device` and `precision` that encode."""
+    settings: ServerSettings
     metrics: Metrics
     budget: Budget
+
+    @property
+    def image_cost(self) -> int:
+        """What an image takes of the budget."""
 
     async def __aenter__(self) -> object: ...
 

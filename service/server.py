@@ -11,7 +11,6 @@ from contextlib import suppress
 
 import uvicorn
 
-from ..models.classifier.bundle import Bundle
 from ..models.errors import AcclimateError
 from ..models.schemas.reports import MAX_FRAME
 from . import connections
@@ -19,7 +18,7 @@ from .access import Keys
 from .api.app import create_app
 from .api.sockets import DRAIN_SECONDS, Sockets
 from .cluster.connection import connected
-from .engine.engine import Engine
+from .deployment.shelf import Shelf, opened_shelf
 from .engine.host import Host
 from .logs import set_up_logs
 from .settings import ServerSettings
@@ -47,18 +46,19 @@ def serve(settings: ServerSettings) -> None:
                 "Give --api-keys, or --no-auth if something else guards the port."
             )
         set_up_logs(settings.log_format == "json", settings.log_requests)
-        bundle = Bundle.read(settings.bundle)
-        if settings.ray:
-            _serve_on_ray(settings, bundle, keys, on_every_node=address.is_unspecified)
-        else:
-            _serve_here(settings, bundle, keys, listener)
+        with opened_shelf(settings) as shelf:
+            if settings.ray:
+                _serve_on_ray(settings, shelf, keys, on_every_node=address.is_unspecified)
+            else:
+                _serve_here(settings, shelf, keys, listener)
 
 
-def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, listener: socket.socket) -> None:
-    engine = Engine(Host(settings), bundle)
-    sockets = Sockets(engine, settings.max_sockets)
+def _serve_here(settings: ServerSettings, shelf: Shelf, keys: Keys | None, listener: socket.socket) -> None:
+    host = Host(settings, shelf)
+    host.models.start()
+    sockets = Sockets(host, settings.max_sockets)
     config = uvicorn.Config(
-        create_app(engine, sockets, keys, settings),
+        create_app(host, sockets, keys, settings),
         log_config=None,
         access_log=False,
         proxy_headers=False,  # nothing here reads a client's address
@@ -83,7 +83,7 @@ def _serve_here(settings: ServerSettings, bundle: Bundle, keys: Keys | None, lis
     server.run([listener])
 
 
-def _serve_on_ray(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_every_node: bool) -> None:
+def _serve_on_ray(settings: ServerSettings, shelf: Shelf, keys: Keys | None, on_every_node: bool) -> None:
     with connected(settings):
         from .cluster.driver import deployed, take_over
 
@@ -91,7 +91,7 @@ def _serve_on_ray(settings: ServerSettings, bundle: Bundle, keys: Keys | None, o
         with _bind(settings.host, settings.port) as trial:  # Ray's proxy takes it up
             settings = settings.model_copy(update={"port": trial.getsockname()[1]})
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's own would exit at once
-        with deployed(settings, bundle, keys, on_every_node), suppress(KeyboardInterrupt):
+        with deployed(settings, shelf, keys, on_every_node), suppress(KeyboardInterrupt):
             _announce(settings, settings.port)
             while True:
                 time.sleep(1)
@@ -99,7 +99,7 @@ def _serve_on_ray(settings: ServerSettings, bundle: Bundle, keys: Keys | None, o
 
 def _announce(settings: ServerSettings, port: int) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    logger.info("Serving %s at http://%s:%d", settings.bundle, host, port)
+    logger.info("Serving %s at http://%s:%d", settings.bundle or settings.models, host, port)
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -15,7 +15,8 @@ Gigabytes = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class ServerSettings(Options):
-    bundle: Path
+    bundle: Path | None = None
+    models: Path | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     api_keys: Path | None = None
@@ -59,6 +60,8 @@ class ServerSettings(Options):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
+        if not (self.bundle or self.models):
+            raise ValueError("Name the bundle to serve, or a folder for deployments with --models")
         if not self.ray and (given := sorted({"shards", "shard_gpus", "ingresses"} & self.model_fields_set)):
             raise ValueError(f"--{given[0].replace('_', '-')} is for a cluster. Add --ray local, or --ray ADDRESS")
         if self.ray and not self.store.startswith("postgres"):

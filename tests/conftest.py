@@ -84,6 +84,26 @@ def bundle(bundle_path):
 
 
 @pytest.fixture(scope="session")
+def softer(bundle, made_once):
+    """Another bundle with the same encoder and the same labels."""
+    return made_once("softer", bundle.derived({}, temperature=1.1 * bundle.manifest.temperature).write)
+
+
+@pytest.fixture(scope="session")
+def worse(bundle, made_once):
+    """It mistakes two of the classes for each other."""
+    swapped = {name: bundle.tensors[name][:, [1, 0, 2, 3]] for name in ("heads.weight", "heads.bias")}
+    return made_once("worse", bundle.derived(swapped).write)
+
+
+@pytest.fixture(scope="session")
+def other_encoder(bundle, made_once):
+    """It sees other pixels, so its features are its own."""
+    preprocessing = bundle.manifest.preprocessing.model_copy(update={"interpolation": "bicubic"})
+    return made_once("other-encoder", bundle.derived({}, preprocessing=preprocessing).write)
+
+
+@pytest.fixture(scope="session")
 def model(bundle_path):
     return acclimate.load(bundle_path, device="cpu")
 

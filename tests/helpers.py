@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import time
 from pathlib import Path
@@ -14,7 +15,7 @@ from acclimate.models.schemas.identity import StreamKey
 from acclimate.models.streams.labels import Outcomes
 from acclimate.models.streams.review.pool import PastImages
 from acclimate.models.streams.stream import Stream
-from acclimate.service.engine.engine import Engine
+from acclimate.service.deployment.shelf import OneBundle
 from acclimate.service.engine.host import Host
 from acclimate.service.engine.uploads import PredictRequest, Upload
 from acclimate.service.operations.predict import Predict
@@ -51,14 +52,23 @@ def free_port():
         return str(free.getsockname()[1])
 
 
-def engine_for(bundle, store="none", **settings):
+def host_for(bundle, store="none", **settings):
     """In this process, for tests that reach inside."""
-    return Engine(Host(ServerSettings(bundle=bundle, store=store, **settings)), Bundle.read(bundle))
+    host = Host(ServerSettings(bundle=bundle, store=store, **settings), OneBundle(Bundle.read(bundle)))
+    host.models.start()
+    return host
 
 
-def predict(engine, name, *files, owner="local"):
+def predict(host, name, *files, owner="local"):
     uploads = [Upload(file if isinstance(file, bytes) else file.read_bytes()) for file in files]
-    return engine.run(Predict(StreamKey(owner, name), PredictRequest(uploads)))
+    return answers_to(host.run(Predict(StreamKey(owner, name), PredictRequest(uploads))))
+
+
+def answers_to(reply):
+    async def predictions():
+        return (await reply).predictions
+
+    return asyncio.ensure_future(predictions())
 
 
 def add_labels(stream, answers, labels, features, declared=False):

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..models.arrays import Array, nest
-from ..models.classifier.bundle import Bundle, Manifest, check_destination
+from ..models.bundle_files import check_destination
+from ..models.classifier.bundle import Bundle, Manifest
 from ..models.classifier.opinions import Opinions
 from ..models.classifier.screening import blank_features
-from ..models.encoders.backbones import TransformersBackbone
 from ..models.encoders.encoder import Encoder
 from ..models.encoders.runtime import OnnxRuntime, TorchRuntime, choose_device
 from ..models.errors import AcclimateError
@@ -27,7 +27,7 @@ from .fitting.loop import fine_tune
 from .fitting.parallel import is_first, together
 from .fitting.probe import Linear, choose_decay, fit_heads
 from .fitting.sources import describe_sources, mean_features
-from .fitting.start import start
+from .fitting.start import is_bundle, start
 from .importing.bundling import classes_in, classes_of, kept_bundle, read_classifier, with_float_white
 from .progress import say, some
 from .settings import TrainingSettings
@@ -42,6 +42,8 @@ def train_bundle(
         raise AcclimateError(
             f"An unfinished run left {checkpoint_path(out)}. Go on with --resume, or start again with --overwrite."
         )
+    if settings.keep_head and is_bundle(settings.weights):
+        raise AcclimateError("That bundle has its head already. Use --freeze-encoder, or `acclimate improve`.")
     if is_built_in(data):
         held_out = [TARGET] if data.name == "colored-mnist" else []
         settings = settings.with_defaults(backbone="conv4", augment="none", holdout=held_out)
@@ -67,7 +69,8 @@ def _train(
 ) -> None:
     first = start(settings)
     encoder, settings, linear = first.encoder.place(device), first.settings, None
-    encoder.preprocessing = encoder.preprocessing.model_copy(update={"float_white": float_white_of(entries)})
+    if not is_bundle(settings.weights):
+        encoder.preprocessing = encoder.preprocessing.model_copy(update={"float_white": float_white_of(entries)})
     division = divide(entries, encoder.preprocessing, settings)
     balance = Balance.of(division.train, settings.domain_heads)
     _announce(division, balance, settings)
@@ -157,7 +160,7 @@ def assemble(
         domains=train.domains,
         heads=[*balance.heads, None],
         backbone=str(settings.backbone),
-        backbone_config=encoder.backbone.config() if isinstance(encoder.backbone, TransformersBackbone) else None,
+        backbone_config=encoder.config,
         preprocessing=encoder.preprocessing,
         rule=rule,
         temperature=temperature,

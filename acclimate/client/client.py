@@ -1,21 +1,28 @@
 """What a program calls."""
 
+import io
 import json
 import math
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from ..models.errors import AcclimateError
+from ..models.bundle_files import TAR, check_destination, check_size, packed, read_folder, unpacked, write_folder
+from ..models.errors import SERVE, AcclimateError, needs
 from ..models.images.inputs import Images, ImageSource, as_many, default_ref, with_refs
-from ..models.schemas.identity import checked_name
+from ..models.schemas.identity import FIRST_MODEL, checked_model_name, checked_name
 from ..models.schemas.prediction import Prediction
-from ..models.schemas.reports import LabelStatus, PastPrediction, StreamReport
+from ..models.schemas.reports import LabelStatus, ModelReport, PastPrediction, StreamReport
 from .pipeline import Pipeline
 from .transport import Transport, file_bytes, in_requests
+
+if TYPE_CHECKING:
+    from ..training.improving.comparison import Improvement
 
 _REQUEST_LABELS = 1000
 
@@ -33,17 +40,49 @@ class Client:
     def close(self) -> None:
         self._transport.http.close()
 
-    def model(self) -> dict[str, Any]:
+    def model(self, name: str | None = None) -> dict[str, Any]:
         """What `GET /v1/model` says."""
-        return self._transport.call("GET", "/v1/model")
+        return self._transport.call("GET", "/v1/model", params=_given({"model": name}))
+
+    def models(self) -> list[ModelReport]:
+        return [ModelReport(**report) for report in self._transport.call("GET", "/v1/models")["models"]]
+
+    def deploy(self, bundle: str | PathLike[str], *, model: str | None = None, shadow: bool = False) -> ModelReport:
+        """Uploads a bundle to be served under the model's name, or beside its current bundle as a `shadow`."""
+        check_size(len(body := packed(read_folder(Path(bundle)))))
+        path, query = self._model_path(model), {"shadow": shadow}
+        return ModelReport(**self._transport.call("PUT", path, {"Content-Type": TAR}, params=query, content=body))
+
+    def rollback(self, *, model: str | None = None, shadow: bool = False) -> ModelReport:
+        """Returns to the model's earlier bundle or, with `shadow`, only ends its shadow."""
+        path = f"{self._model_path(model)}/rollback"
+        return ModelReport(**self._transport.call("POST", path, once=True, params={"shadow": shadow}))
+
+    def improve(
+        self,
+        bundle: str | PathLike[str],
+        out: str | PathLike[str],
+        *,
+        model: str | None = None,
+        overwrite: bool = False,
+    ) -> "Improvement":
+        """Builds a new bundle from the server's features and labels, and says how it compares with the old."""
+        with needs("improve", SERVE):
+            from .improving import improve
+
+        return improve(self, Path(bundle), Path(out), model, overwrite)
+
+    def _model_path(self, name: str | None) -> str:
+        name = name if name is not None else next((one.name for one in self.models() if one.default), FIRST_MODEL)
+        return f"/v1/models/{quote(checked_model_name(name))}"
 
     def predict(self, images: Images, *, refs: Sequence[str | None] | None = None, **query: Any) -> list[Prediction]:
-        """The frozen model's answers. The query takes `selection`, `gamma`, `mix`, `top_k` and `explain`."""
+        """The frozen model's answers. The query takes `model`, `selection`, `gamma`, `mix`, `top_k` and `explain`."""
         return _predict(self._transport, "/v1/predict", with_refs(images, refs), _given(query))
 
-    def stream(self, name: str, *, owner: str | None = None) -> "RemoteStream":
-        """An operator can name another `owner`."""
-        return RemoteStream(self._transport, name, owner)
+    def stream(self, name: str, *, owner: str | None = None, model: str | None = None) -> "RemoteStream":
+        """An operator can name another `owner`. If the stream is new, it will belong to the `model`."""
+        return RemoteStream(self._transport, name, owner, model)
 
     def label(
         self,
@@ -72,10 +111,16 @@ class Client:
         return self._transport.call("GET", f"/v1/predictions/{quote(id, safe='')}/image")
 
     def predictions(
-        self, *, id: str | None = None, stream: str | None = None, ref: str | None = None, since: datetime | None = None
+        self,
+        *,
+        id: str | None = None,
+        stream: str | None = None,
+        ref: str | None = None,
+        since: datetime | None = None,
+        **query: Any,
     ) -> Iterator[PastPrediction]:
-        """Past answers, oldest first."""
-        wanted = {"id": id, "stream": stream, "ref": ref, "since": since and since.astimezone().isoformat()}
+        """Past answers, oldest first. The query takes what else `GET /v1/predictions` does."""
+        wanted = query | {"id": id, "stream": stream, "ref": ref, "since": since and since.astimezone().isoformat()}
         return (PastPrediction(**past) for past in self._paged("predictions", **wanted))
 
     def streams(self) -> Iterator[StreamReport]:
@@ -91,14 +136,14 @@ class Client:
 
 
 class RemoteStream:
-    def __init__(self, transport: Transport, name: str, owner: str | None) -> None:
+    def __init__(self, transport: Transport, name: str, owner: str | None, model: str | None) -> None:
         self._transport = transport
         self._path = f"/v1/streams/{quote(checked_name(name), safe='')}"
-        self._whose = _given({"owner": owner})
+        self._whose, self._if_new = _given({"owner": owner}), _given({"owner": owner, "model": model})
 
     def predict(self, images: Images, *, refs: Sequence[str | None] | None = None, **query: Any) -> list[Prediction]:
         """Predicts, then learns. The query takes `top_k`, `explain` and `retry_key`."""
-        return _predict(self._transport, f"{self._path}/predict", with_refs(images, refs), _given(query) | self._whose)
+        return _predict(self._transport, f"{self._path}/predict", with_refs(images, refs), _given(query) | self._if_new)
 
     def pipeline(
         self, images: Images, *, refs: Iterable[str | None] | None = None, **query: Any
@@ -106,7 +151,7 @@ class RemoteStream:
         """As `predict`, but over a WebSocket, taking images as they come and yielding their answers in order."""
         images = as_many(images)
         named = ((image, default_ref(image)) for image in images) if refs is None else zip(images, refs, strict=True)
-        return Pipeline(self._transport, f"{self._path}/ws", _given(query) | self._whose).answers(named)
+        return Pipeline(self._transport, f"{self._path}/ws", _given(query) | self._if_new).answers(named)
 
     def review(self, count: int = 30, *, purpose: str | None = None) -> list[PastPrediction]:
         """Past predictions to label: to `teach`, to `measure`, or by default a blend."""
@@ -116,13 +161,24 @@ class RemoteStream:
 
     def configure(self, **settings: Any) -> StreamReport:
         settings = {name: "inf" if value == math.inf else value for name, value in settings.items()}
-        return StreamReport(**self._transport.call("PUT", self._path, params=self._whose, json=settings))
+        return StreamReport(**self._transport.call("PUT", self._path, params=self._if_new, json=settings))
 
     def describe(self) -> StreamReport:
         return StreamReport(**self._transport.call("GET", self._path, params=self._whose))
 
     def reset(self) -> None:
         self._transport.call("POST", f"{self._path}/reset", params=self._whose)
+
+    def copy(self, to: str) -> StreamReport:
+        """Starts a new stream with this one's settings, and with what it has learnt."""
+        reply = self._transport.call("POST", f"{self._path}/copy", once=True, params=self._whose, json={"to": to})
+        return StreamReport(**reply)
+
+    def export(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes a bundle that gives, with no server, the answers that this stream would give if it were pinned."""
+        check_destination(Path(out), overwrite)
+        archive = self._transport.call("GET", f"{self._path}/bundle", params=self._whose)
+        write_folder(unpacked(io.BytesIO(archive)), Path(out), overwrite)
 
     def delete(self) -> None:
         self._transport.call("DELETE", self._path, params=self._whose)
@@ -139,7 +195,7 @@ def _predict(
     retry_key = query.pop("retry_key", None) or uuid.uuid4().hex
     try:
         for part in in_requests((file_bytes(image), ref) for image, ref in named):
-            body = {"files": [("files", ("image", file)) for file, _ in part]}
+            body: dict[str, Any] = {"files": [("files", ("image", file)) for file, _ in part]}
             refs = {"refs": json.dumps([ref for _, ref in part])}
             reply = transport.call(
                 "POST", path, {"Idempotency-Key": f"{retry_key}/{len(answers)}"}, params=query, data=refs, **body

@@ -14,6 +14,7 @@ import httpx
 from PIL import Image
 from socksio import SOCKSError
 
+from ..models.bundle_files import TAR
 from ..models.errors import AcclimateError
 from ..models.images.inputs import ImageSource, from_array, is_array
 from ..models.images.pictures import is_deep, turn_of, upright_rgb
@@ -53,7 +54,11 @@ class Transport:
                 "Mend that variable, or unset it."
             ) from None
 
-    def call(self, method: str, path: str, headers: Mapping[str, str] | None = None, **request: Any) -> Any:
+    def call(
+        self, method: str, path: str, headers: Mapping[str, str] | None = None, once: bool = False, **request: Any
+    ) -> Any:
+        """What must not take effect twice is tried only `once`."""
+
         def attempt() -> Any:
             try:
                 response = self.http.request(method, path, headers={**self.headers, **(headers or {})}, **request)
@@ -61,13 +66,13 @@ class Transport:
                 raise self.silence(error) from None
             if response.status_code == httpx.codes.NO_CONTENT:
                 return None
-            if response.is_success and response.headers.get("content-type") == "image/jpeg":
+            if response.is_success and response.headers.get("content-type") in ("image/jpeg", TAR):
                 return response.content
             if response.is_success and "json" in response.headers.get("content-type", ""):
                 return response.json()
             raise self.refusal(response.status_code, response.headers, response.content)
 
-        return self.retrying(attempt)
+        return attempt() if once else self.retrying(attempt)
 
     def retrying(self, attempt: Callable[[], T]) -> T:
         for tried in range(self._retries):

@@ -1,27 +1,20 @@
 """Which images are flagged: blank frames, a new site's ordinary images, foreign things and a class left out."""
 
 from collections import defaultdict
-from dataclasses import asdict
 from statistics import fmean
 
 import numpy as np
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from acclimate.models.arrays import Array, nest
+from acclimate.models.arrays import Array
 from acclimate.models.classifier.bundle import Bundle
-from acclimate.models.classifier.opinions import Opinions
 from acclimate.models.encoders.runtime import BATCH, rounded
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.labels import Outcomes
 from acclimate.models.streams.stream import Stream
-from acclimate.training.data.dataset import Dataset
-from acclimate.training.fitting.balance import Balance
-from acclimate.training.fitting.calibration import complete_heads
-from acclimate.training.fitting.probe import fit_heads
-from acclimate.training.fitting.sources import describe_sources, mean_features
 
-from ..cases import Case
+from ..cases import Case, refitted
 from ..replays import orders
 from ..tables import percent, print_table
 
@@ -71,26 +64,6 @@ def flags(family: str, cases: list[Case]) -> None:
     print_table(f"{family}: flagged `blank` or `novel`, %", ["", "Mean", "Least of a domain", "Most"], rows)
 
 
-def without_class(case: Case, left_out: int) -> Bundle:
-    """The bundle, fitted again to the sources' other classes."""
-    manifest = case.bundle.manifest
-    origins = np.array([case.domains.index(name) for name in manifest.domains])
-    classes, labels = np.delete(manifest.classes, left_out).tolist(), case.labels - (case.labels > left_out)
-    data = Dataset(classes, manifest.domains, labels, labels, np.searchsorted(origins, case.origins))
-    usable = np.isin(case.origins, origins) & (case.labels != left_out)
-    train, validation = usable & ~case.held_back, usable & case.held_back
-    z, balance = case.z[train], Balance.of(data.take(train), domain_heads=True)
-    heads = complete_heads(fit_heads(z, data.take(train), balance), z, balance.environments)
-    answers, typical = (
-        heads.predict(part, manifest.rule, manifest.temperature).probabilities
-        for part in (case.z[validation], mean_features(z, data.take(train)))
-    )
-    sources = describe_sources(z, data.take(train), answers, np.mean(answers.argmax(1) == labels[validation]))
-    opinions = Opinions.of(sources, sources.project(case.z[validation]), answers, labels[validation], typical)
-    tensors = nest("heads", asdict(heads)) | nest("sources", asdict(sources)) | nest("opinions", asdict(opinions))
-    return Bundle(manifest.model_copy(update={"classes": classes}), case.bundle.tensors | tensors, {})
-
-
 def new_class(family: str, cases: list[Case]) -> None:
     found = defaultdict(list)
     for case in (case for case in cases if len(case.bundle.manifest.classes) > 2):
@@ -98,7 +71,7 @@ def new_class(family: str, cases: list[Case]) -> None:
         if len(rows) < 2 * LABELLED:
             continue
         for left_out in np.bincount(case.labels[rows]).argsort()[-3:]:  # the site's commonest
-            stream, z = Stream(without_class(case, left_out), StreamSettings()), case.z[rows]
+            stream, z = Stream(refitted(case, without_class=left_out).bundle, StreamSettings()), case.z[rows]
             new, truths = case.labels[rows] == left_out, case.labels[rows] - (case.labels[rows] > left_out)
             truths[new] = len(stream.bundle.manifest.classes)
             first, state = stream.predict(z[:LABELLED]), stream.state()

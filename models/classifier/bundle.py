@@ -3,9 +3,8 @@
 import hashlib
 import json
 import logging
-import tempfile
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean, harmonic_mean
@@ -15,12 +14,14 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError, computed_field
 
-from ..arrays import Array, Tensors, serialise, unnest
+from ..arrays import Array, Tensors, nest, serialise, unnest
+from ..bundle_files import GRAPHS, MANIFEST, WEIGHTS, Files, read_folder, write_folder
 from ..encoders.runtime import OnnxRuntime, Precision, Runtime, Speedup, choose_device
 from ..errors import AcclimateError, unknown
 from ..images.preprocessing import Preprocessing
 from ..schemas.options import in_words
 from ..schemas.rule import Rule
+from ..schemas.stream_settings import StreamSettings
 from ..upgrade.bundle_v1 import simulated_opinions
 from .heads import HeadOutput, Heads
 from .opinions import Opinions
@@ -30,9 +31,7 @@ from .sources import Sources
 if TYPE_CHECKING:
     from ..encoders.encoder import Encoder
 
-FORMAT_VERSION = 3
-MANIFEST, WEIGHTS = "bundle.json", "model.safetensors"
-GRAPHS = {"fp32": "encoder.onnx", "int8": "encoder.int8.onnx"}
+FORMAT_VERSION = 4
 ONNX = "onnx"  # the backbone of an imported file, which torch cannot build
 
 Reference = Literal["labelled", "unlabelled", "none"]
@@ -80,6 +79,8 @@ class Manifest(BaseModel):
     """On the source images that a manifest set aside."""
     holdout: dict[str, Figures] = {}
     training: dict[str, Any]
+    stream: StreamSettings | None = None
+    """Those of the pinned stream that it was exported from. Its streams start with what that one had learnt."""
     checksums: dict[str, str] = {}
 
     @computed_field  # type: ignore[prop-decorator]
@@ -98,11 +99,15 @@ class Manifest(BaseModel):
         iid, ood = self.iid_accuracy, self.ood_accuracy
         return None if iid is None or ood is None else harmonic_mean([iid, ood])
 
+    def settings_or(self, usual: StreamSettings) -> StreamSettings:
+        """For a stream that has been given none."""
+        return self.stream or usual
+
     def identity(self) -> str:
         """A digest of all that decides an answer, and of nothing else."""
         decisive = {"classes", "heads", "backbone", "backbone_config", "preprocessing", "rule", "temperature"}
         # Unset fields are left out, so that a later format's additions change no old fingerprint.
-        content = self.model_dump(mode="json", include=decisive, exclude_defaults=True)
+        content = self.model_dump(mode="json", include=decisive | {"stream"}, exclude_defaults=True)
         return _checksum(json.dumps([content, self.checksums.get(WEIGHTS)], sort_keys=True).encode())[:16]
 
 
@@ -130,11 +135,31 @@ class Bundle:
 
     @cached_property
     def blanks(self) -> Blanks:
+        return Blanks(self.sources, self._blank_features.astype(np.float32))
+
+    @cached_property
+    def _blank_features(self) -> Array:
         if self.manifest.format_version == 1:
-            z = blank_features(self.manifest.preprocessing, OnnxRuntime(self.graphs["fp32"]))
-        else:
-            z = self.tensors["blanks"]
-        return Blanks(self.sources, z.astype(np.float32))
+            return blank_features(self.manifest.preprocessing, OnnxRuntime(self.graphs["fp32"]))
+        return self.tensors["blanks"]
+
+    @cached_property
+    def encoder_fingerprint(self) -> str:
+        """Bundles that agree in it give an image the same features."""
+        weights, manifest = unnest("encoder", self.tensors), self.manifest
+        digest = hashlib.sha256(manifest.model_dump_json(include={"preprocessing"}).encode())
+        for name in sorted(weights):
+            digest.update(np.ascontiguousarray(weights[name]).data)
+        digest.update(b"" if weights else self.graphs["fp32"])  # an imported file has no weights beside it
+        return digest.hexdigest()[:16]
+
+    def derived(self, tensors: Tensors, **changes: Any) -> Self:
+        """A bundle of today's format with the same encoder, these tensors and these changes to the manifest."""
+        kept = {name: tensor for name, tensor in self.tensors.items() if not name.startswith("stream.")}
+        if self.manifest.format_version == 1:
+            kept |= nest("opinions", asdict(self.opinions)) | {"blanks": self._blank_features}
+        changes = {"format_version": FORMAT_VERSION, "stream": None} | changes
+        return type(self)(self.manifest.model_copy(update=changes), kept | tensors, self.graphs)
 
     def predict(self, z: Array, rule: Rule | None = None, scores: Array | None = None) -> HeadOutput:
         """The frozen prediction."""
@@ -151,7 +176,8 @@ class Bundle:
         from ..encoders.encoder import Encoder
 
         manifest, size = self.manifest, self.manifest.preprocessing
-        encoder = Encoder(untrained(manifest.backbone, manifest.backbone_config, (size.height, size.width)), size)
+        backbone = untrained(manifest.backbone, manifest.backbone_config, (size.height, size.width))
+        encoder = Encoder(backbone, size, manifest.backbone_config)
         encoder.load_tensors(unnest("encoder", self.tensors))
         return encoder.place(choose_device(device))
 
@@ -185,81 +211,54 @@ class Bundle:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        manifest = _read_manifest(folder)
+        return cls.of(read_folder(folder), f"The bundle {folder}")
+
+    @classmethod
+    def of(cls, files: Files, called: str) -> Self:
+        manifest = _manifest_in(files[MANIFEST], called)
         graphs = {precision: name for precision, name in GRAPHS.items() if name in manifest.checksums}
-        files = {}
         for name in {WEIGHTS, GRAPHS["fp32"], *graphs.values()}:
-            if not (folder / name).is_file():
-                raise _damaged(folder, f"{name} is missing")
-            files[name] = (folder / name).read_bytes()
+            if name not in files:
+                raise _damaged(called, f"{name} is missing")
             if _checksum(files[name]) != manifest.checksums.get(name):
-                raise _damaged(folder, f"{name} does not match its checksum")
-        tensors = safetensors.numpy.load(files[WEIGHTS])
+                raise _damaged(called, f"{name} does not match its checksum")
+        try:
+            tensors = safetensors.numpy.load(files[WEIGHTS])
+        except safetensors.SafetensorError as error:
+            raise _damaged(called, f"{WEIGHTS} holds no weights") from error
         return cls(manifest, tensors, {precision: files[name] for precision, name in graphs.items()})
 
-    def write(self, folder: Path, overwrite: bool = False) -> None:
-        """Seals the manifest and writes the bundle, which appears whole or not at all."""
+    def sealed(self) -> Files:
+        """Gives the manifest its checksums and fingerprint."""
         files = {WEIGHTS: serialise(self.tensors)} | {GRAPHS[key]: graph for key, graph in self.graphs.items()}
         self.manifest.checksums = {name: _checksum(data) for name, data in files.items()}
         self.manifest.fingerprint = self.manifest.identity()
-        files[MANIFEST] = self.manifest.model_dump_json(indent=2).encode() + b"\n"
+        return files | {MANIFEST: self.manifest.model_dump_json(indent=2).encode() + b"\n"}
 
-        check_destination(folder, overwrite)
-        folder = folder.resolve()
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            new.mkdir()
-            for name, data in files.items():
-                (new / name).write_bytes(data)
-            try:
-                if folder.exists():
-                    folder.rename(old)
-                new.rename(folder)
-            finally:
-                if old.exists() and not folder.exists():
-                    old.rename(folder)
+    def write(self, folder: Path, overwrite: bool = False) -> None:
+        write_folder(self.sealed(), folder, overwrite)
 
 
-def check_destination(folder: Path, overwrite: bool) -> None:
-    """Refuses a place where a bundle would destroy something, or cannot be written."""
-    if folder.exists():
-        ours = {MANIFEST, WEIGHTS, *GRAPHS.values(), ".DS_Store"}
-        if not folder.is_dir() or any(path.name not in ours for path in folder.iterdir()):
-            raise AcclimateError(f"{folder} holds something other than a bundle. Choose another --out.")
-        if any(folder.iterdir()) and not overwrite:
-            raise AcclimateError(f"{folder} is already a bundle. Choose another --out, or pass --overwrite.")
-    parent = folder.resolve().parent
+def _manifest_in(file: bytes, called: str) -> Manifest:
     try:
-        parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=parent).close()
-    except OSError as error:
-        raise AcclimateError(f"Cannot write in {parent}: {error.strerror}. Choose another --out.") from error
-
-
-def _read_manifest(folder: Path) -> Manifest:
-    if not (folder / MANIFEST).is_file():
-        raise AcclimateError(
-            f"{folder} is not a bundle: it has no {MANIFEST}. Give the folder that `train` or `import` wrote."
-        )
-    try:
-        content = json.loads((folder / MANIFEST).read_bytes())
+        content = json.loads(file)
         if content["format_version"] > FORMAT_VERSION:
             raise AcclimateError(
-                f"{folder} has bundle format {content['format_version']}, and this version of Acclimate "
+                f"{called} has bundle format {content['format_version']}, and this version of Acclimate "
                 f"reads up to {FORMAT_VERSION}. Upgrade Acclimate."
             )
         manifest = Manifest.model_validate(content)
     except ValidationError as error:
-        raise _damaged(folder, f"in {MANIFEST}, {in_words(error.errors()).rstrip('.')}") from error
+        raise _damaged(called, f"in {MANIFEST}, {in_words(error.errors()).rstrip('.')}") from error
     except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(folder, f"{MANIFEST} is not a bundle's JSON") from error
+        raise _damaged(called, f"{MANIFEST} is not a bundle's JSON") from error
     if manifest.fingerprint != manifest.identity():
-        raise _damaged(folder, f"{MANIFEST} was changed after export")
+        raise _damaged(called, f"{MANIFEST} was changed after export")
     return manifest
 
 
-def _damaged(folder: Path, cause: str) -> AcclimateError:
-    return AcclimateError(f"The bundle {folder} is damaged: {cause}. Copy it again, or train it again.")
+def _damaged(called: str, cause: str) -> AcclimateError:
+    return AcclimateError(f"{called} is damaged: {cause}. Copy it again, or train it again.")
 
 
 def _checksum(data: bytes) -> str:

@@ -41,6 +41,11 @@ class Sources:
         centre = self.mix @ of_classes
         return z * (mean_feature @ centre) / (centre @ centre)
 
+    def spread(self, count: int, random: np.random.Generator) -> Array:
+        """[N, P]: draws of how far an image lies from its class's mean."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        return random.standard_normal((count, len(axes)), np.float32) @ (axes * np.sqrt(variances.clip(0))).T
+
     def size(self, shifts: Array) -> Array:
         """The squared Mahalanobis length of each of the shifts [N, P]."""
         return ((shifts @ self.precision) * shifts).sum(-1)

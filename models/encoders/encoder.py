@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..arrays import Tensors
 from ..images.preprocessing import Preprocessing
+from .backbones import Config, TransformersBackbone
 
 
 class Encoder(nn.Module):
@@ -16,9 +17,11 @@ class Encoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: nn.Module, preprocessing: Preprocessing) -> None:
+    def __init__(self, backbone: nn.Module, preprocessing: Preprocessing, config: Config | None = None) -> None:
+        """The `config` is that from which the backbone was rebuilt, if any."""
         super().__init__()
         self.backbone = backbone
+        self.config = backbone.config() if not config and isinstance(backbone, TransformersBackbone) else config
         self.preprocessing = preprocessing
         # A whole row of each: broadcast over three channels, ONNX Runtime normalises twenty times slower.
         for name, colour in (("mean", preprocessing.mean), ("std", preprocessing.std)):

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 Purpose = Literal["teach", "measure"]
+Verdict = Literal["helps", "harms", "undecided"]
 Sample = Literal["random", "complete"]
 
 
@@ -23,5 +24,17 @@ class Evidence(BaseModel):
     frozen_accuracy: Interval | None = None
     gain: Interval | None = None
     """The method's accuracy, less the frozen model's."""
-    verdict: Literal["helps", "harms", "undecided"] = "undecided"
+    verdict: Verdict = "undecided"
     summary: str = "Undecided: label about 40 that review chooses to measure, or declare your labels a sample."
+
+
+class Comparison(BaseModel):
+    """A shadow candidate's answers, against those that clients got."""
+
+    candidate: str
+    """Its fingerprint."""
+    labels: int = 0
+    gain: Interval | None = None
+    """The candidate's accuracy, less that of the bundle in service."""
+    verdict: Verdict = "undecided"
+    summary: str = "The candidate is unproven: label about 40 that review chooses."

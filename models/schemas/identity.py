@@ -1,6 +1,7 @@
 """The names of streams and the ids of predictions."""
 
 import hashlib
+import re
 import secrets
 import time
 from dataclasses import dataclass
@@ -11,8 +12,12 @@ from ..errors import AcclimateError
 MAX_NAME = 128
 ID_LENGTH = 32
 LOCAL = "local"
+FIRST_MODEL = "acclimate"
+"""The name of the model that `serve` is given, or of the first that is deployed with no name."""
 UNNAMED = ""
 """Predictions outside any stream are kept as a frozen stream with this name, which no client can choose."""
+ALONE = "/"
+"""Starts that name under a model other than the default."""
 SEQUENCE = "sequence/"
 """Starts the name of a `/v2` sequence's stream. No client can choose that either."""
 
@@ -28,6 +33,10 @@ class StreamKey:
     def queue(self) -> str:
         """A stable hash. It starts the stream's ids, so that an id alone leads to its stream's queue."""
         return hashlib.sha256(f"{self.owner}\0{self.name}".encode()).hexdigest()[:_QUEUE_DIGITS]
+
+    @property
+    def unnamed(self) -> bool:
+        return self.name == UNNAMED or self.name.startswith(ALONE)
 
     def new_ids(self, count: int) -> list[str]:
         """Made of the time and chance, not a counter, so that a crash cannot bring one back."""
@@ -61,4 +70,11 @@ def checked_name(name: str, of: str = "a stream") -> str:
         raise AcclimateError(
             f"{name[:MAX_NAME]!r} cannot name {of}. Use 1 to {MAX_NAME} printable characters, with no '/'."
         )
+    return name
+
+
+def checked_model_name(name: str) -> str:
+    """It is also the name of a folder."""
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise AcclimateError(f"{name[:MAX_NAME]!r} cannot name a model. Use 1 to 64 letters, digits, '_', '-' and '.'.")
     return name

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from .evidence import Purpose, Sample
+from .evidence import Comparison, Purpose, Sample
 from .measures import Measures
 from .options import Options
 from .prediction import Prediction
@@ -70,6 +70,10 @@ class PastPrediction(Prediction):
     model: str
     time: datetime
     true_label: str | None
+    candidate_label: str | None = None
+    """A shadow candidate's answer."""
+    features: str | None = Field(default=None, exclude_if=lambda features: features is None)
+    """If asked for: little-endian fp16, in base64."""
 
 
 class StreamReport(Measures, StreamStats, StreamSettings):
@@ -80,3 +84,19 @@ class StreamReport(Measures, StreamStats, StreamSettings):
     owner: str
     name: str
     locked: bool
+    model_name: str | None = None
+    model: str | None = None
+    """The fingerprint of the bundle that its stats are of."""
+    shadow: Comparison | None = None
+
+
+class ModelReport(BaseModel):
+    """Bundles are given by their fingerprints."""
+
+    name: str
+    default: bool
+    model: str
+    """The bundle in service."""
+    earlier: list[str] = []
+    """Those that `rollback` returns to, the next first."""
+    shadow: Comparison | None = None

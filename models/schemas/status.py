@@ -17,6 +17,7 @@ Code = Literal[
     "many_novel",
     "uncalibrated",
     "silent",
+    "pin_lost",
 ]
 
 

@@ -42,3 +42,6 @@ class StreamSettings(RuleChange):
     @property
     def private_encoder(self) -> bool:
         return self.method == "retrain-all"
+
+
+FROZEN = StreamSettings(method="frozen")

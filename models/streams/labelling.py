@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.random import default_rng
 from ..arrays import Array
 from ..classifier.bundle import Manifest
 from ..schemas.reports import Label, Labelling, LabelStatus, ReviewRequest
-from .labels import NO_LABEL, Outcomes
+from .labels import NO_LABEL, LabelledExamples, Outcomes
 from .review.pool import PastImages
 from .scorecard import Scorecard
 from .stream import Stream
@@ -31,6 +32,7 @@ class PastAnswer:
     features: bytes  # fp16
     true_label: str | None = None
     refused: bool = False  # its latest label named no class
+    candidate: str | None = None  # the fingerprint of a shadow candidate that answered too
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,26 @@ class LabelEvent:
     @classmethod
     def of(cls, manifest: Manifest, answers: Sequence[PastAnswer], declared: bool) -> Self:
         images = past_images(manifest, answers)
-        numbers = {None: NO_LABEL} | {name: c for c, name in enumerate(manifest.classes)}
-        labels = [numbers.get(answer.true_label, len(manifest.classes)) for answer in answers]
         columns = {name: getattr(images, name).tolist() for name in ("positions", "adapted", "frozen")}
-        return cls(columns | {"labels": labels, "declared": declared}, images.features.tobytes())
+        return cls(columns | {"labels": _labels(manifest, answers), "declared": declared}, images.features.tobytes())
+
+    @classmethod
+    def inherited(cls, manifest: Manifest, answers: Sequence[PastAnswer]) -> Self:
+        detail = {"positions": [answer.position for answer in answers], "labels": _labels(manifest, answers)}
+        return cls(detail, b"".join(answer.features for answer in answers))
 
     def apply(self, stream: Stream) -> Array:
-        outcomes = Outcomes(*(np.array(self.detail[name]) for name in Outcomes.__dataclass_fields__))
-        features = np.frombuffer(self.features, "<f2").reshape(len(outcomes), -1)
+        positions, labels = (np.array(self.detail[name]) for name in ("positions", "labels"))
+        features = np.frombuffer(self.features, "<f2").reshape(len(labels), -1)
+        if "adapted" not in self.detail:
+            return stream.add_inherited(LabelledExamples(positions, labels, features))
+        outcomes = Outcomes(positions, labels, np.array(self.detail["adapted"]), np.array(self.detail["frozen"]))
         return stream.add_labels(outcomes, features, self.detail.get("declared", False))
+
+
+def _labels(manifest: Manifest, answers: Sequence[PastAnswer]) -> list[int]:
+    numbers = {None: NO_LABEL} | {name: c for c, name in enumerate(manifest.classes)}
+    return [numbers.get(answer.true_label, len(manifest.classes)) for answer in answers]
 
 
 def past_images(manifest: Manifest, answers: Sequence[PastAnswer]) -> PastImages:
@@ -72,46 +85,59 @@ def choose(stream: Stream, candidates: Sequence[PastAnswer], request: ReviewRequ
     return [ids[position] for position in stream.review(images, request.count, request.purpose, default_rng())]
 
 
+def choose_at_random(stream: Stream, candidates: Sequence[PastAnswer], count: int) -> list[PastAnswer]:
+    if not (candidates and count):
+        return []
+    images, at = past_images(stream.bundle.manifest, candidates), {a.position: a for a in candidates}
+    return [at[position] for position in stream.review_at_random(images, count, default_rng())]
+
+
 def give_labels(
     stream: Stream,
     scorecard: Scorecard,
     labels: Sequence[tuple[PastAnswer, Label]],
     how: Labelling,
     classes_of: Mapping[str, Collection[str]],
-) -> tuple[list[LabelStatus], LabelEvent | None]:
+) -> tuple[list[LabelStatus], list[LabelEvent]]:
     """Changes the answers too. `classes_of` has every bundle that gave one of them."""
-    manifest = stream.bundle.manifest
+    manifest, answers = stream.bundle.manifest, [answer for answer, _ in labels]
     statuses = [
-        _withdraw(scorecard, answer, label)
-        if how.withdraw
-        else _enter(scorecard, answer, label, classes_of[answer.model])
+        _withdraw(scorecard, answer, label) if how.withdraw else _enter(scorecard, answer, label, classes_of)
         for answer, label in labels
     ]
-    changed = [
-        i
-        for i, (answer, _) in enumerate(labels)
-        if statuses[i] in ("recorded", "withdrawn") and answer.model == manifest.fingerprint
-    ]
-    if not changed:
-        return statuses, None
-    event = LabelEvent.of(manifest, [labels[i][0] for i in changed], declared=how.sample is not None)
-    for i in np.array(changed)[event.apply(stream)]:
-        statuses[i] = "applied"
-    return statuses, event
+    changed = [i for i, status in enumerate(statuses) if status in ("recorded", "withdrawn")]
+    inherited = {i for i in changed if stream.inherits(answers[i].model, answers[i].position)}
+    own = [i for i in changed if answers[i].model == manifest.fingerprint and i not in inherited]
+    events = []
+    for rows, event_of in (
+        (sorted(inherited), LabelEvent.inherited),
+        (own, partial(LabelEvent.of, declared=how.sample is not None)),
+    ):
+        if rows:
+            events.append(event_of(manifest, [answers[i] for i in rows]))
+            for i in np.array(rows)[events[-1].apply(stream)]:
+                statuses[i] = "applied"
+    return statuses, events
 
 
 def warnings_of(stream: Stream) -> list[str]:
     return [reason.message for reason in stream.stats().status.reasons if reason.code in _WARNED_OF]
 
 
-def _enter(scorecard: Scorecard, answer: PastAnswer, label: Label, classes: Collection[str]) -> LabelStatus:
-    name = label.true_label
-    room = name in scorecard.classes or len(scorecard.classes.keys() - classes) < MAX_NEW_CLASSES
-    if name in classes or (label.new_class and room):
+def _enter(
+    scorecard: Scorecard, answer: PastAnswer, label: Label, classes_of: Mapping[str, Collection[str]]
+) -> LabelStatus:
+    name, classes = label.true_label, classes_of[answer.model]
+    known = name in classes or name in classes_of.get(answer.candidate or "", ())
+    if known or (label.new_class and _has_room(scorecard, name, classes)):
         _mark(scorecard, answer, name, refused=False)
         return "recorded"
     _mark(scorecard, answer, answer.true_label, refused=True)
     return "unknown_class"
+
+
+def _has_room(scorecard: Scorecard, name: str, classes: Collection[str]) -> bool:
+    return name in scorecard.classes or len(scorecard.classes.keys() - set(classes)) < MAX_NEW_CLASSES
 
 
 def _withdraw(scorecard: Scorecard, answer: PastAnswer, label: Label) -> LabelStatus:

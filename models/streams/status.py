@@ -1,7 +1,7 @@
 """The one judgement of a stream. The commands, the page and the metrics show it, and hold no thresholds."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, get_args
 
@@ -64,11 +64,20 @@ class Pulse:
         return _with(status, [("watch", "silent", message)])
 
 
-def _with(status: Status, findings: list[Finding]) -> Status:
+def with_lost_pin(status: Status, approved: str) -> Status:
+    message = (
+        f"It was pinned under the bundle {approved}, which this server lacks, so its answers are not the approved "
+        "ones. Serve that bundle again, or set the mode to live and pin it anew."
+    )
+    return _with(Status(level=status.level), [("trouble", "pin_lost", message)], then=status.reasons)
+
+
+def _with(status: Status, findings: list[Finding], then: Sequence[Reason] = ()) -> Status:
     rank = get_args(Level).index
     findings = sorted(findings, key=lambda finding: -rank(finding[0]))
     level = max([status.level, *(level for level, _, _ in findings)], key=rank)
-    return Status(level=level, reasons=status.reasons + [Reason(code=code, message=text) for _, code, text in findings])
+    found = [Reason(code=code, message=text) for _, code, text in findings]
+    return Status(level=level, reasons=[*status.reasons, *found, *then])
 
 
 def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:

@@ -16,6 +16,7 @@ from .class_mix import ClassMix
 from .contradiction import contradicting
 from .label_memory import LabelMemory
 from .labels import NO_LABEL, LabelledExamples, Outcomes
+from .lineage import Legacy, Lineage
 from .methods import new_method
 from .methods.contract import Answered, Method, Question
 from .recent import Noted, Recent
@@ -50,7 +51,7 @@ class Stream:
         labels = LabelMemory(width)
         self._method = new_method(self.bundle, settings, labels.examples, self._device)  # first: it may be refused
         self.settings, self._labels = settings, labels
-        self._fresh_from = self._images
+        self.fresh_from = start = self._images
         self._updates = 0
         self._scores = np.zeros((0, heads), np.float32)
         self._pending: Answered | None = None
@@ -58,11 +59,16 @@ class Stream:
         self._last_frame = np.zeros(0, np.float32)
         self._screens = True  # false only while it stays as release 0.1.0 pinned it
         self._recent = Recent()
+        self._lineage = Lineage.none()
         self._start_review()
+        if (exported := self.bundle.manifest.stream) and exported.method == settings.method:
+            self.restore({name: tensor.copy() for name, tensor in unnest("stream", self.bundle.tensors).items()})
+            self._images = self.fresh_from = max(self._images, start)
+            self._reconsider()
 
     def _start_review(self) -> None:
-        self._review = Review(self.bundle.sources, self._fresh_from, self._labels.examples)
-        self._triage = Triage(self.bundle, self._review, self._fresh_from)
+        self._review = Review(self.bundle.sources, self.fresh_from, self._labels.examples)
+        self._triage = Triage(self.bundle, self._review, self.fresh_from)
         self._triage.reconsider(pinned=self.settings.mode == "pinned")
         self._take_in_labels()
 
@@ -97,6 +103,7 @@ class Stream:
         Updates fire on the count of images, so it does not matter how they are cut into calls.
         """
         chosen = (rule or self.settings).applied_to(self.bundle.manifest.rule)
+        alone &= not self.bundle.manifest.stream
         parts, start = [], 0
         while start < len(features):
             rows = slice(start, start := start + self._until_update())
@@ -128,28 +135,61 @@ class Stream:
         pictures = ~self.bundle.blanks(z, self.bundle.sources.project(z))
         if not pictures.any():
             return candidates.positions[:0]
-        probabilities = self._method.answer_again(np.full(len(z), NO_LABEL), z) if self._method else None
-        probabilities = self.bundle.predict(z).probabilities if probabilities is None else probabilities
+        probabilities = self.probabilities_of(z)
         since = self._triage.site.start if self.settings.max_error else None
         asked = self._review.ask(candidates.take(pictures), probabilities[pictures], count, purpose, since, random)
         if len(asked):
             self._reconsider()  # old draws may have given way
         return asked
 
+    def probabilities_of(self, z: Array) -> Array:
+        """[N, C]: what its method makes of some float32 features today. It learns nothing from them."""
+        again = self._method.answer_again(np.full(len(z), NO_LABEL), z) if self._method else None
+        return self.bundle.predict(z).probabilities if again is None else again
+
+    def review_at_random(self, candidates: PastImages, count: int, random: Generator) -> Array:
+        """As `review`, for someone else's measurement."""
+        return self._review.ask_at_random(candidates, count, random)
+
     def add_labels(self, outcomes: Outcomes, features: Array, declared: bool = False) -> Array:
         """Takes the labels of images that it has answered, and says which of them it learnt from.
 
         `NO_LABEL` withdraws one. Labels that are `declared` a random sample, or complete, are evidence too.
         """
-        current = outcomes.positions >= self._fresh_from
+        current = outcomes.positions >= self.fresh_from
         new = LabelledExamples(outcomes.positions, outcomes.labels, features.astype(np.float16)).take(current).latest()
-        self._labels.count(latest := outcomes.take(current).latest())
+        self._labels.count((latest := outcomes.take(current).latest()).without(self._review.compared))
         self._review.add_labels(latest, new.features, declared)
+        return np.isin(outcomes.positions, self._take(new))
+
+    def add_inherited(self, examples: LabelledExamples) -> Array:
+        """As `add_labels`, for images that an earlier bundle answered. They teach, and measure nothing."""
+        self._review.note_labelled(new := examples.latest())
+        return np.isin(examples.positions, self._take(new))
+
+    def inherits(self, fingerprint: str, position: int) -> bool:
+        return self._lineage.has(fingerprint, position)
+
+    def _take(self, new: LabelledExamples) -> Array:
         if not self._learner:
             self._labels.defer(new)
         taught = self._teach(new) if self._learner else new.positions[:0]
         self._reconsider()
-        return np.isin(outcomes.positions, taught)
+        return taught
+
+    def legacy(self) -> Legacy:
+        lineage = self._lineage.extended(self.bundle.manifest.fingerprint, self.fresh_from, self._images)
+        labelled = LabelledExamples.join(self._review.labelled, self._labels.examples).latest()
+        return Legacy(self.bundle.manifest.classes, labelled, lineage, self._labels.fallen_back)
+
+    def inherit(self, legacy: Legacy, latest: Array) -> None:
+        """Goes on from a stream under the same encoder, whose `latest` images have these features [N, D]."""
+        self._lineage, self._labels.fallen_back = legacy.lineage, legacy.fallen_back
+        self.add_inherited(legacy.labelled_as(self.bundle.manifest.classes))
+        if len(z := latest.astype(np.float32)):
+            x, rule = self.bundle.sources.project(z), self.settings.applied_to(self.bundle.manifest.rule)
+            frozen, blank = self.bundle.predict(z, rule), self.bundle.blanks(z, x)
+            self._learn(Question(z, x, None, rule, frozen, self._fresh(x, blank, blank)), frozen)
 
     def _teach(self, new: LabelledExamples | None) -> Array:
         return self._labels.teach(new, self._instructive, lambda: self._review.labelled)
@@ -262,7 +302,7 @@ class Stream:
             self._review.latest_accuracy(outcomes, self._answers_as_frozen, ENOUGH_LABELS),
         )
         return Facts(
-            images=self._images - self._fresh_from,
+            images=self._images - self.fresh_from,
             site_labels=int((outcomes.positions >= self._triage.site.start).sum()),
             accuracy=self._from_labels[1],
             validation_accuracy=manifest.validation.accuracy if manifest.validation else None,
@@ -294,9 +334,10 @@ class Stream:
             "screens": np.array(self._screens),
             "waited": np.array(0 if self.settings.private_encoder else self._waited),
             "last_frame": self._last_frame,
-            "counts": np.array([self._images, self._fresh_from, self._updates, self._labels.fallen_back]),
+            "counts": np.array([self._images, self.fresh_from, self._updates, self._labels.fallen_back]),
             "scores": self._scores,
             **self._labels.state(),
+            **nest("lineage", self._lineage.columns()),
             **nest("pending", pending),
             **nest("recent", self._recent.sums),
             **nest("review", self._review.state()),
@@ -306,12 +347,13 @@ class Stream:
 
     def restore(self, state: Tensors) -> None:
         """Takes up the state of a stream with the same bundle and settings."""
-        self._images, self._fresh_from, self._updates, fallen_back = state["counts"].tolist()
+        self._images, self.fresh_from, self._updates, fallen_back = state["counts"].tolist()
         self._labels.restore(state, bool(fallen_back))
         self._scores, self._last_frame, self._screens = state["scores"], state["last_frame"], bool(state["screens"])
         self._pending = Answered(**columns) if (columns := unnest("pending", state)) else None
         self._waited = int(state["waited"])
         self._recent = Recent(unnest("recent", state))
+        self._lineage = Lineage(**columns) if (columns := unnest("lineage", state)) else Lineage.none()
         self._start_review()
         if review := unnest("review", state):  # format 2 has none
             self._review.restore(review)

@@ -15,9 +15,7 @@ def simulated_opinions(sources: Sources, mean_feature: Array, answer: Callable[[
     """Its validation images are gone, so draws from the sources' Gaussians stand in for them."""
     random, classes = np.random.default_rng(0), len(sources.mix)
     labels = np.arange(DRAWS) % classes
-    variances, axes = np.linalg.eigh(sources.covariance)
-    noise = random.standard_normal((DRAWS, len(axes)), np.float32) @ (axes * np.sqrt(variances.clip(0))).T
-    x = sources.means[labels] + noise
+    x = sources.means[labels] + sources.spread(DRAWS, random)
     z = sources.unproject(x, mean_feature)
     typical = sources.unproject(sources.means, mean_feature)
     return Opinions.of(sources, x, answer(z), labels, answer(typical))

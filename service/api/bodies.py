@@ -142,7 +142,7 @@ async def _chunks(request: Request, lease: Lease) -> AsyncGenerator[bytes, None]
     if encoding not in ("identity", "gzip", "deflate"):
         raise AcclimateError("A body can be compressed with gzip or deflate only.", "unsupported_encoding")
     size = 0
-    async for chunk in _arriving(request) if encoding == "identity" else _inflated(_arriving(request)):
+    async for chunk in arriving(request) if encoding == "identity" else _inflated(arriving(request)):
         if (size := size + len(chunk)) > MAX_BODY:
             raise too_large
         lease.take(BODY_BYTE * len(chunk))
@@ -153,7 +153,7 @@ async def _chunks(request: Request, lease: Lease) -> AsyncGenerator[bytes, None]
         yield chunk
 
 
-async def _arriving(request: Request) -> AsyncGenerator[bytes, None]:
+async def arriving(request: Request) -> AsyncGenerator[bytes, None]:
     chunks = request.stream()
 
     async def following() -> bytes:

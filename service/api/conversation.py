@@ -13,7 +13,7 @@ from ...models.errors import AcclimateError
 from ...models.schemas.identity import checked_name
 from ...models.schemas.reports import MAX_LABELS, Label, Labelling, Text
 from ..contract import Gap, Service
-from ..engine.budget import BODY_BYTE, JSON_VALUE, Lease, image_cost
+from ..engine.budget import BODY_BYTE, JSON_VALUE, Lease
 from ..engine.uploads import PredictRequest, Upload
 from ..operations.labels import add_labels
 from ..operations.predict import Predict
@@ -101,8 +101,7 @@ class Conversation:
 
     def _cost(self, content: bytes, is_text: bool) -> int:
         images, values = (content.count(b'"data"'), json_values(content)) if is_text else (1, 0)
-        per_image = image_cost(self._service.manifest.preprocessing)
-        return BODY_BYTE * len(content) + JSON_VALUE * values + per_image * images
+        return BODY_BYTE * len(content) + JSON_VALUE * values + self._service.image_cost * images
 
     async def _answer(self, content: bytes, is_text: bool, lease: Lease) -> BaseModel:
         try:
@@ -126,7 +125,5 @@ class Conversation:
         return await self._predict(uploads, lease, frame.idempotency_key)
 
     async def _predict(self, uploads: list[Upload], lease: Lease, retry_key: str | None) -> PredictReply:
-        manifest = self._service.manifest
-        request = PredictRequest(uploads, self._query, retry_key).charged(lease, manifest)
-        answers = await self._service.run(Predict(self._key, request), self._gap)
-        return PredictReply(model=manifest.fingerprint, predictions=answers)
+        request = PredictRequest(uploads, self._query, retry_key).charged(lease, self._service.image_cost)
+        return PredictReply.of(await self._service.run(Predict(self._key, request, self._query.model), self._gap))

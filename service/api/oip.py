@@ -3,21 +3,25 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from operator import itemgetter
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import SEQUENCE, UNNAMED, OwnerScope, checked_name
+from ...models.schemas.identity import FIRST_MODEL, SEQUENCE, OwnerScope, checked_model_name, checked_name
 from ...models.version import VERSION
 from ..contract import Service
 from ..engine.uploads import PredictRequest
+from ..operations.models import DescribeModel
 from ..operations.predict import Predict, PredictInSequence
 from .bodies import whole
 from .guard import caller_of, lease_for
-from .oip_wire import JSON_LENGTH, MODEL, OUTPUTS, Inference, read_request, write_reply
-from .predict import described, retry_key_of
+from .oip_wire import JSON_LENGTH, OUTPUTS, Inference, read_request, write_reply
+from .predict import described, retry_key_of, unnamed
 
+PLATFORM = "acclimate"
+_INPUTS = [{"name": "image", "datatype": "BYTES", "shape": [-1]}]
 _EXTENSIONS = ["binary_tensor_data", "model_configuration", "sequence"]
 _CONFIG_TYPES = {"BYTES": "TYPE_STRING", "FP32": "TYPE_FP32", "BOOL": "TYPE_BOOL"}
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
@@ -25,16 +29,13 @@ _BODY = {"requestBody": {"required": True, "content": {"application/json": {"sch
 
 def oip_routes(service: Service, check_ready: Callable[[], Awaitable[object]]) -> APIRouter:
     router, model = APIRouter(prefix="/v2"), APIRouter()
-    classes = service.manifest.classes
-    inputs = [{"name": "image", "datatype": "BYTES", "shape": [-1]}]
-    outputs = [
-        {"name": name, "datatype": datatype, "shape": [-1, len(classes)] if name == "probabilities" else [-1]}
-        for name, datatype in OUTPUTS.items()
-    ]
+
+    async def described_model(name: str) -> dict[str, Any]:
+        return await service.run(DescribeModel(_known(name)))
 
     @router.get("")
     async def server_metadata() -> dict[str, Any]:
-        return {"name": MODEL, "version": VERSION, "extensions": _EXTENSIONS}
+        return {"name": PLATFORM, "version": VERSION, "extensions": _EXTENSIONS}
 
     @router.get("/health/live")
     async def server_live() -> dict[str, bool]:
@@ -46,53 +47,76 @@ def oip_routes(service: Service, check_ready: Callable[[], Awaitable[object]]) -
         return {"ready": True}
 
     @model.get("/ready")
-    async def model_ready() -> dict[str, Any]:
-        return {"name": MODEL} | await ready()
+    async def model_ready(name: str) -> dict[str, Any]:
+        await described_model(name)
+        return {"name": name} | await ready()
 
     @model.get("")
-    async def model_metadata() -> dict[str, Any]:
-        facts = {"name": MODEL, "versions": ["1"], "platform": MODEL, "inputs": inputs, "outputs": outputs}
+    async def model_metadata(name: str) -> dict[str, Any]:
+        classes, fingerprint = itemgetter("classes", "fingerprint")(await described_model(name))
+        facts = {"name": name, "versions": ["1"], "platform": PLATFORM, "inputs": _INPUTS, "outputs": _outputs(classes)}
         # The protocol's properties are all text.
-        properties = {"classes": json.dumps(classes), "fingerprint": service.manifest.fingerprint}
+        properties = {"classes": json.dumps(classes), "fingerprint": fingerprint}
         return facts | {"parameters": {"classes": classes}, "properties": properties}
 
     @model.get("/config")
-    async def model_config() -> dict[str, Any]:
+    async def model_config(name: str) -> dict[str, Any]:
         """In Triton's form. The shapes include the images' own axis, so there is no batch size to add."""
-        facts = {"name": MODEL, "platform": MODEL, "backend": MODEL, "max_batch_size": 0}
-        return facts | {"input": _as_configured(inputs), "output": _as_configured(outputs)}
+        outputs = _outputs((await described_model(name))["classes"])
+        facts = {"name": name, "platform": PLATFORM, "backend": PLATFORM, "max_batch_size": 0}
+        return facts | {"input": _as_configured(_INPUTS), "output": _as_configured(outputs)}
 
     @model.post("/infer", openapi_extra=_BODY | described())
-    async def infer(request: Request) -> Response:
+    async def infer(name: str, request: Request) -> Response:
         with lease_for(request, service) as lease:
             inference, uploads = read_request(await whole(request, lease), request.headers.get(JSON_LENGTH), lease)
-            wanted = PredictRequest(uploads, retry_key=retry_key_of(request)).charged(lease, service.manifest)
-            answers = await service.run(_operation(caller_of(request).scope(None), inference, wanted))
-            head, binary = await asyncio.to_thread(write_reply, inference, answers, classes)
+            wanted = PredictRequest(uploads, retry_key=retry_key_of(request)).charged(lease, service.image_cost)
+            scope = caller_of(request).scope(None)
+            reply = await service.run(_operation(service, scope, _known(name), inference, wanted))
+            head, binary = await asyncio.to_thread(write_reply, name, inference, reply.predictions, reply.classes)
         if not binary:
             return Response(head, media_type="application/json")
         return Response(head + binary, headers={JSON_LENGTH: str(len(head))}, media_type="application/octet-stream")
 
-    router.include_router(model, prefix=f"/models/{MODEL}")
-    router.include_router(model, prefix=f"/models/{MODEL}/versions/1", include_in_schema=False)
+    router.include_router(model, prefix="/models/{name}")
+    router.include_router(model, prefix="/models/{name}/versions/1", include_in_schema=False)
 
     @router.api_route("/models/{other:path}", methods=["GET", "POST"], include_in_schema=False)
     async def other_model() -> None:
-        raise AcclimateError(
-            f"There is only the model {MODEL!r}, version 1, with /ready, /config and /infer.", "not_found"
-        )
+        raise _not_found()
 
     return router
 
 
-def _operation(scope: OwnerScope, inference: Inference, request: PredictRequest) -> Predict:
-    given = inference.parameters
+def _known(name: str) -> str:
+    try:
+        return checked_model_name(name)
+    except AcclimateError:
+        raise _not_found() from None
+
+
+def _not_found() -> AcclimateError:
+    usual = f"A model, such as {FIRST_MODEL!r}, has only version 1, with /ready, /config and /infer."
+    return AcclimateError(usual, "not_found")
+
+
+def _operation(
+    service: Service, scope: OwnerScope, model: str, inference: Inference, request: PredictRequest
+) -> Predict:
+    given, alone = inference.parameters, unnamed(service, model)
     if not given.sequence_id:
-        return Predict(scope.key(UNNAMED if given.stream is None else checked_name(given.stream)), request)
+        return Predict(scope.key(alone if given.stream is None else checked_name(given.stream)), request, model)
     if given.stream is not None:
         raise AcclimateError("Give either the parameter stream or a sequence_id.", "bad_request")
-    key = scope.key(SEQUENCE + checked_name(str(given.sequence_id), "a sequence"))
-    return PredictInSequence(key, request, given.sequence_start, given.sequence_end)
+    key = scope.key(SEQUENCE + checked_name(str(given.sequence_id), "a sequence") + alone)  # each model has its own
+    return PredictInSequence(key, request, model, first=given.sequence_start, last=given.sequence_end)
+
+
+def _outputs(classes: list[str]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "datatype": datatype, "shape": [-1, len(classes)] if name == "probabilities" else [-1]}
+        for name, datatype in OUTPUTS.items()
+    ]
 
 
 def _as_configured(tensors: list[Any]) -> list[dict[str, Any]]:

@@ -16,7 +16,6 @@ from ..engine.budget import Lease
 from ..engine.uploads import Upload, check_count
 from .bodies import parsed
 
-MODEL = "acclimate"
 JSON_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = {
     "label": "BYTES",
@@ -134,7 +133,9 @@ def _flat(data: list[Any]) -> list[Any]:
     return data
 
 
-def write_reply(request: Inference, answers: Sequence[Prediction], classes: list[str]) -> tuple[bytes, bytes]:
+def write_reply(
+    model: str, request: Inference, answers: Sequence[Prediction], classes: list[str]
+) -> tuple[bytes, bytes]:
     """The JSON, and the binary tensors that follow it."""
     outputs, binary = [], []
     for wanted in request.outputs or [_Output.model_validate({"name": name}) for name in OUTPUTS]:
@@ -153,7 +154,7 @@ def write_reply(request: Inference, answers: Sequence[Prediction], classes: list
             outputs.append(output | {"parameters": {"binary_data_size": len(binary[-1])}})
         else:
             outputs.append(output | {"data": values})
-    reply = {"model_name": MODEL, "model_version": "1", "parameters": {"recorded": answers[0].recorded}}
+    reply = {"model_name": model, "model_version": "1", "parameters": {"recorded": answers[0].recorded}}
     return json.dumps(
         reply | request.model_dump(include={"id"}, exclude_none=True) | {"outputs": outputs}
     ).encode(), b"".join(binary)

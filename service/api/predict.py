@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, Field
 
-from ...models.schemas.identity import UNNAMED, checked_name
+from ...models.schemas.identity import ALONE, UNNAMED, checked_name
 from ...models.schemas.options import Options
 from ..contract import Service
 from ..engine.uploads import PredictRequest
@@ -29,6 +29,11 @@ def retry_key_of(request: Request) -> str | None:
     return _Retry.parse(dict(request.headers)).key if "idempotency-key" in request.headers else None
 
 
+def unnamed(service: Service, model: str | None) -> str:
+    """The name under which a model's predictions outside any stream are kept."""
+    return ALONE + model if model and service.settings.models else UNNAMED
+
+
 def described(**models: type[BaseModel]) -> dict[str, Any]:
     """The OpenAPI description of the retry header, and of the models' fields, each in its part of the request."""
     models["header"] = _Retry
@@ -41,14 +46,13 @@ def described(**models: type[BaseModel]) -> dict[str, Any]:
 
 
 def add_predict_routes(app: FastAPI, service: Service) -> None:
-    async def answer(request: Request, name: str, shape: type[StreamQuery]) -> Response:
+    async def answer(request: Request, name: str | None, shape: type[StreamQuery]) -> Response:
         query, retry_key = shape.parse(dict(request.query_params)), retry_key_of(request)
-        key = caller_of(request).scope(query.owner).key(name)
+        key = caller_of(request).scope(query.owner).key(name or unnamed(service, query.model))
         with lease_for(request, service) as lease:
             uploads = await read_images(request, query.ref, lease)
-            wanted = PredictRequest(uploads, query, retry_key).charged(lease, service.manifest)
-            answers = await service.run(Predict(key, wanted))
-            reply = PredictReply(model=service.manifest.fingerprint, predictions=answers)
+            wanted = PredictRequest(uploads, query, retry_key).charged(lease, service.image_cost)
+            reply = PredictReply.of(await service.run(Predict(key, wanted, query.model)))
             return await json_reply(reply, small=len(uploads) == 1)
 
     replies: dict[str, Any] = {"response_model": PredictReply, "responses": REFUSALS}
@@ -56,7 +60,7 @@ def add_predict_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/predict", **replies, openapi_extra=IMAGES_BODY | described(query=PredictQuery))
     async def predict(request: Request) -> Response:
         """Predicts with the frozen model."""
-        return await answer(request, UNNAMED, PredictQuery)
+        return await answer(request, None, PredictQuery)
 
     @app.post(
         "/v1/streams/{name}/predict", **replies, openapi_extra=IMAGES_BODY | described(path=_Path, query=StreamQuery)

@@ -1,24 +1,28 @@
-"""The `/v1` routes, but for those that predict."""
+"""The `/v1` routes, of streams, labels and past predictions."""
 
-import asyncio
-import json
-import logging
 from collections.abc import Awaitable
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
+from ...models.bundle_files import TAR
 from ...models.schemas.identity import OwnerScope, StreamKey, checked_name
 from ...models.schemas.reports import Labelling, ReviewRequest, StreamReport, Text
 from ..contract import Service
+from ..operations.copies import ExportStream, ReadSibling, StartSibling
 from ..operations.labels import add_labels
 from ..operations.lists import FindThumbnail, ListPredictions, ListStreams
 from ..operations.review import Review
 from ..operations.streams import Configure, Describe, Erase, Reset
+from ..store.predictions import Wanted
+from .audit import audited
 from .bodies import documented, json_page, json_reply, read_json
 from .errors import REFUSALS
 from .guard import caller_of, lease_for
 from .shapes import (
+    ConfigureQuery,
+    Copy,
     Labels,
     LabelsReply,
     PredictionsQuery,
@@ -33,8 +37,6 @@ from .shapes import (
 T = TypeVar("T")
 WhoseQuery = Annotated[Whose, Query()]
 
-logger = logging.getLogger("acclimate")
-
 
 def _scope(request: Request, query: Whose) -> OwnerScope:
     return caller_of(request).scope(query.owner)
@@ -45,29 +47,21 @@ def _key(request: Request, query: Whose, name: str) -> StreamKey:
 
 
 async def _audited(change: Awaitable[T], request: Request, key: StreamKey, action: str, **more: Any) -> T:
-    """Logs who changed how a stream answers, even if they leave before the reply."""
-    fields = {"caller": caller_of(request).name, "owner": key.owner, "stream": key.name} | more
-
-    async def then_logged() -> T:
-        result, in_words = await change, json.dumps(fields, ensure_ascii=False)
-        logger.info("Stream %s: %s", action, in_words, extra={"fields": {"action": action} | fields})
-        return result
-
-    return await asyncio.shield(then_logged())
+    return await audited(change, request, "Stream", action, lambda _: {"owner": key.owner, "stream": key.name} | more)
 
 
 def rest_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=REFUSALS)
 
     @router.put("/streams/{name}", openapi_extra=documented(StreamChange))
-    async def configure_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
+    async def configure_stream(name: str, request: Request, query: Annotated[ConfigureQuery, Query()]) -> StreamReport:
         """Creates a stream, or changes the settings that are given."""
         with lease_for(request, service) as lease:
             change = await read_json(request, StreamChange, lease)
         if change.locked is not None:
             caller_of(request).check_may_lock(query.owner)
         key, changes = _key(request, query, name), change.model_dump(exclude_unset=True, exclude={"locked"})
-        changing = service.run(Configure(key, caller_of(request).operator, changes, change.locked))
+        changing = service.run(Configure(key, caller_of(request).operator, changes, change.locked, query.model))
         given = change.model_dump(mode="json", exclude_unset=True)
         return await _audited(changing, request, key, "configured", settings=given)
 
@@ -93,6 +87,20 @@ def rest_routes(service: Service) -> APIRouter:
             wanted = await read_json(request, ReviewRequest, lease)
         return await json_reply(ReviewReply(predictions=await service.run(Review(_key(request, query, name), wanted))))
 
+    @router.post("/streams/{name}/copy", openapi_extra=documented(Copy))
+    async def copy_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
+        """Starts a new stream with this one's settings, and with what it has learnt."""
+        with lease_for(request, service) as lease:
+            key = _key(request, query, (await read_json(request, Copy, lease)).to)
+        sibling = await service.run(ReadSibling(_key(request, query, name)))
+        return await _audited(service.run(StartSibling(key, sibling)), request, key, "copied", original=name)
+
+    @router.get("/streams/{name}/bundle", response_class=Response, responses={200: {"content": {TAR: {}}}})
+    async def export_stream(name: str, request: Request, query: WhoseQuery) -> Response:
+        """A tar file of a bundle that answers as the stream would if it were pinned."""
+        caller_of(request).must_be_operator("export a stream, since the bundle holds the model's weights")
+        return Response(await service.run(ExportStream(_key(request, query, name))), media_type=TAR)
+
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
         """Erases the stream with all its predictions and labels."""
@@ -110,9 +118,9 @@ def rest_routes(service: Service) -> APIRouter:
     @router.get("/predictions", response_model=PredictionsReply)
     async def find_predictions(request: Request, query: Annotated[PredictionsQuery, Query()]) -> Response:
         """Past answers, oldest first."""
-        filters = query.id, query.stream, query.ref, query.since.timestamp() if query.since else None
-        wanted = ListPredictions(_scope(request, query), query.after, query.limit, *filters)
-        found, following = await service.run(wanted)
+        filters = query.model_dump(include=set(Wanted.__dataclass_fields__))
+        wanted = replace(Wanted(**filters), since=query.since.timestamp() if query.since else None)
+        found, following = await service.run(ListPredictions(_scope(request, query), query.after, query.limit, wanted))
         return await json_reply(PredictionsReply(predictions=found, next=following))
 
     @router.get("/predictions/{id}/image", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
@@ -120,10 +128,5 @@ def rest_routes(service: Service) -> APIRouter:
         """Its thumbnail, on a server with `--keep-images`."""
         jpeg = await service.run(FindThumbnail(_scope(request, query), id))
         return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
-
-    @router.get("/model")
-    async def describe_model() -> dict[str, Any]:
-        """The bundle's manifest, and the runtime in use."""
-        return service.manifest.model_dump(mode="json") | {"runtime": service.runtime}
 
     return router

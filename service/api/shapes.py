@@ -2,12 +2,23 @@
 
 from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
+from ...models.schemas.identity import checked_model_name
 from ...models.schemas.options import Options
 from ...models.schemas.prediction import Detail, FrozenQuery, Prediction
-from ...models.schemas.reports import MAX_LABELS, Label, Labelling, LabelStatus, PastPrediction, StreamReport, Text
+from ...models.schemas.reports import (
+    MAX_LABELS,
+    Label,
+    Labelling,
+    LabelStatus,
+    ModelReport,
+    PastPrediction,
+    StreamReport,
+    Text,
+)
 from ...models.schemas.stream_settings import StreamSettings
+from ..engine.replies import Reply
 from ..operations.labels import LabelResults
 
 RetryKey = Annotated[str, Field(min_length=1, max_length=255)]
@@ -18,7 +29,16 @@ class Whose(Options):
     """For an operator: the name of the key whose streams are meant."""
 
 
-class SocketQuery(Whose, Detail):
+class OfModel(Options):
+    model: Annotated[str, AfterValidator(checked_model_name)] | None = None
+    """The model's name. By default, the stream's own, or else the server's default."""
+
+
+class ConfigureQuery(Whose, OfModel):
+    pass
+
+
+class SocketQuery(Whose, OfModel, Detail):
     pass
 
 
@@ -40,13 +60,26 @@ class StreamsQuery(Page):
     """The last page's `next`."""
 
 
-class PredictionsQuery(Page):
+class PredictionsQuery(Page, OfModel):
     after: int = Field(default=0, ge=0, lt=2**63)
     """The last page's `next`."""
     id: Text | None = None
     stream: Text | None = None
     ref: Text | None = None
     since: AwareDatetime | None = None
+    labelled: bool = False
+    encoder: Text | None = None
+    """Only those of bundles with this encoder, as `GET /v1/model` names it. Each then has its `features`."""
+    newest_first: bool = False
+
+
+class DeploymentQuery(Options):
+    shadow: bool = False
+
+
+class Copy(Options):
+    to: str
+    """The new stream's name."""
 
 
 class StreamChange(StreamSettings):
@@ -73,6 +106,10 @@ class PredictReply(BaseModel):
     model: str
     predictions: list[Prediction]
 
+    @classmethod
+    def of(cls, reply: Reply) -> "PredictReply":
+        return cls(model=reply.fingerprint, predictions=reply.predictions)
+
 
 class LabelResult(BaseModel):
     status: LabelStatus
@@ -85,7 +122,9 @@ class LabelsReply(BaseModel):
 
     @classmethod
     def of(cls, added: LabelResults) -> "LabelsReply":
-        warnings = [f"{key.name}: {text}" if key.name else text for key, own in added.warnings.items() for text in own]
+        warnings = [
+            text if key.unnamed else f"{key.name}: {text}" for key, own in added.warnings.items() for text in own
+        ]
         return cls(results=[LabelResult(status=status) for status in added.statuses], warnings=warnings)
 
 
@@ -101,3 +140,7 @@ class PredictionsReply(BaseModel):
 class StreamsReply(BaseModel):
     streams: list[StreamReport]
     next: str | None
+
+
+class ModelsReply(BaseModel):
+    models: list[ModelReport]

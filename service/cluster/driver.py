@@ -10,16 +10,17 @@ from ray import serve
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
-from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ..access import Keys
 from ..api.sockets import DRAIN_SECONDS
+from ..deployment.shelf import ModelsFolder, Shelf
 from ..settings import ServerSettings
 from ..store.sharding import ShardAssignment
+from .calls import shard_name
 from .connection import NAMESPACE
+from .folder import RemoteFolder
 from .ingress import Ingress
-from .router import shard_name
-from .shard import DescribeRuntime, Shard
+from .shard import Check, Shard
 
 UNLIMITED = 100_000  # requests at once, to Ray: the budget of memory is what limits them
 _QUIET = {"log_level": "WARNING", "enable_access_log": False}
@@ -38,8 +39,8 @@ def take_over() -> None:
 
 
 @contextmanager
-def deployed(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_every_node: bool) -> Iterator[None]:
-    with _shards(settings, bundle) as (shards, runtime), ExitStack() as stopping:
+def deployed(settings: ServerSettings, shelf: Shelf, keys: Keys | None, on_every_node: bool) -> Iterator[None]:
+    with _shards(settings, shelf) as shards, ExitStack() as stopping:
         place = "EveryNode" if on_every_node else "HeadOnly"
         serve.start(place, {"host": settings.host, "port": settings.port}, logging_config=_QUIET)
         stopping.callback(serve.shutdown)
@@ -52,15 +53,15 @@ def deployed(settings: ServerSettings, bundle: Bundle, keys: Keys | None, on_eve
             ray_actor_options={"num_cpus": 0},
             logging_config=_QUIET,
         )
-        replicas = serve.run(ingress.bind(settings, keys, bundle.manifest, runtime, shards), name=NAMESPACE)
+        replicas = serve.run(ingress.bind(settings, keys, shards), name=NAMESPACE)
         yield
         with suppress(TimeoutError):  # Ray would close WebSockets with their answers unsent
             replicas.broadcast("drain").results(timeout_s=DRAIN_SECONDS, return_exceptions=True)
 
 
 @contextmanager
-def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[ActorHandle[Any]], dict[str, str]]]:
-    """The bundle travels through Ray, so no node needs its files, and none can have another."""
+def _shards(settings: ServerSettings, shelf: Shelf) -> Iterator[list[ActorHandle[Any]]]:
+    """Bundles travel through Ray, so no other node needs their files, and none can have others."""
     logger.info(
         "Starting %d shards. Each waits for room for %d CPUs and %g GPUs",
         settings.shards,
@@ -75,16 +76,16 @@ def _shards(settings: ServerSettings, bundle: Bundle) -> Iterator[tuple[list[Act
         max_concurrency=UNLIMITED,
         scheduling_strategy="SPREAD",
     )
-    stored = ray.put(bundle)  # held for as long as a shard may be restarted
+    reachable = RemoteFolder(shelf) if isinstance(shelf, ModelsFolder) else shelf
+    stored = ray.put(reachable)  # both are held for as long as a shard may be restarted
     shards: list[Any] = [
         actor.options(name=shard_name(i), **options).remote(settings, stored, ShardAssignment(i, settings.shards))
         for i in range(settings.shards)
     ]
-    runtimes = ray.get([shard.run.remote(DescribeRuntime()) for shard in shards])
-    if refusal := next((runtime for runtime in runtimes if isinstance(runtime, AcclimateError)), None):
+    if refusal := next(filter(None, ray.get([shard.run.remote(Check()) for shard in shards])), None):
         raise refusal
     try:
-        yield shards, runtimes[0]
+        yield shards
     finally:
         for stopped in [shard.stop.remote() for shard in shards]:
             with suppress(RayError):  # its streams' stored events stand in for their snapshots

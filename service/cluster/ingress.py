@@ -8,7 +8,6 @@ from ray import serve
 from ray.actor import ActorHandle
 from starlette.types import ASGIApp
 
-from ...models.classifier.bundle import Manifest
 from ..access import Keys
 from ..api.app import create_app
 from ..api.sockets import Sockets
@@ -18,19 +17,12 @@ from .router import PATIENCE, Router
 
 
 class Ingress:
-    def __init__(
-        self,
-        settings: ServerSettings,
-        keys: Keys | None,
-        manifest: Manifest,
-        runtime: dict[str, str],
-        shards: Sequence[ActorHandle[Any]],
-    ) -> None:
+    def __init__(self, settings: ServerSettings, keys: Keys | None, shards: Sequence[ActorHandle[Any]]) -> None:
         set_up_logs(settings.log_format == "json", settings.log_requests)
         context = serve.get_replica_context()
         self._name = f"ingress-{context.replica_id.unique_id}"
         self._replicas = serve.get_deployment_handle(context.deployment, context.app_name)
-        self._router = Router(settings, manifest, runtime, shards, self._replicas_metrics)
+        self._router = Router(settings, shards, self._replicas_metrics)
         self._sockets = Sockets(self._router, settings.max_sockets)
         self._app = create_app(self._router, self._sockets, keys, settings)
 

@@ -1,26 +1,25 @@
-"""The shards, as one ingress replica sees them. It stands where a single server has its engine."""
+"""The shards, as one ingress replica sees them. It stands where a single server has its host."""
 
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
-from contextvars import Context
 from typing import Any, TypeVar
 
 from prometheus_client.core import Metric
 from ray.actor import ActorHandle
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayTaskError
 
-from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
 from ..contract import Gap, Operation
-from ..engine.budget import Budget
+from ..engine.budget import IMAGE, Budget
 from ..engine.queues import StreamQueues
 from ..metrics.processes import joint_exposition
 from ..metrics.server import Metrics
 from ..metrics.streams import StreamGauges
 from ..settings import ServerSettings
 from ..store.sharding import shard_of, slot_of
+from .calls import send, shard_name
 from .shard import Check, Flush, ReadMetrics
 
 T = TypeVar("T")
@@ -33,13 +32,11 @@ class Router:
     def __init__(
         self,
         settings: ServerSettings,
-        manifest: Manifest,
-        runtime: dict[str, str],
         shards: Sequence[ActorHandle[Any]],
         replicas_metrics: Callable[[], Awaitable[dict[str, list[Metric]]]],
     ) -> None:
-        self.manifest, self.runtime, self.metrics = manifest, runtime, Metrics()
-        self.metrics.note_bundle(manifest)
+        self.settings, self.metrics = settings, Metrics()
+        self.image_cost = IMAGE  # only a shard decodes, and takes the rest there
         self.budget = Budget.watched(settings.request_memory, self.metrics)
         self._shards, self._replicas_metrics = shards, replicas_metrics
         self._queues = StreamQueues()
@@ -54,11 +51,7 @@ class Router:
         return self._queues.start(self._route(operation, gap or Gap()))
 
     async def check(self) -> None:
-        """A probe must not wait for the slowest."""
-        for checked in asyncio.as_completed([_tried(shard, Check()) for shard in self._shards]):
-            if not isinstance(await checked, Exception):
-                return
-        raise _no_shard()
+        await self._quickest()
 
     async def exposition(self) -> bytes:
         replicas, shards = await asyncio.gather(self._replicas_metrics(), self._from_each(ReadMetrics()))
@@ -69,15 +62,26 @@ class Router:
 
     async def _route(self, operation: Operation[T], gap: Gap) -> T:
         if (queue := operation.queue) is None:
-            return await _send(await self._flushed(), operation)
+            return await send(await (self._flushed() if operation.reads_predictions else self._quickest()), operation)
         async with self._queues.turn(queue) if operation.ordered else nullcontext():
             if gap.opened:
                 raise AcclimateError("An earlier frame was refused. Connect again, and go on from it.", "unavailable")
             try:
-                return await _send(self._shards[shard_of(slot_of(queue), len(self._shards))], operation)
+                return await send(self._shards[shard_of(slot_of(queue), len(self._shards))], operation)
             except AcclimateError as error:
                 gap.opened = error.code == "unavailable"
                 raise
+
+    async def _quickest(self) -> ActorHandle[Any]:
+        """The first that is well. A probe must not wait for the slowest."""
+
+        async def if_well(shard: ActorHandle[Any]) -> ActorHandle[Any] | None:
+            return None if isinstance(await _tried(shard, Check()), Exception) else shard
+
+        for checked in asyncio.as_completed(list(map(if_well, self._shards))):
+            if shard := await checked:
+                return shard
+        raise _no_shard()
 
     async def _flushed(self) -> ActorHandle[Any]:
         """Has every shard commit what it has answered, and returns one that did. Any can read it all."""
@@ -90,27 +94,9 @@ class Router:
         return {i: result for i, result in enumerate(results) if not isinstance(result, Exception)}
 
 
-def shard_name(index: int) -> str:
-    return f"shard-{index}"
-
-
-async def _send(shard: ActorHandle[Any], operation: Operation[T]) -> T:
-    """Never repeated here: only a client's retry key can tell whether a lost call took effect."""
-    try:
-        # Outside the request's context, or Ray would cancel it when the client leaves.
-        result = await Context().run(shard.run.remote, operation)
-    except RayTaskError:  # a fault in the shard's own code
-        raise
-    except RayError:
-        raise AcclimateError("This stream's shard is restarting. Try again.", "unavailable") from None
-    if isinstance(result, AcclimateError):
-        raise result
-    return result
-
-
 async def _tried(shard: ActorHandle[Any], operation: Operation[T]) -> T | Exception:
     try:
-        return await asyncio.wait_for(_send(shard, operation), PATIENCE)
+        return await asyncio.wait_for(send(shard, operation), PATIENCE)
     except (AcclimateError, TimeoutError, RayTaskError) as error:
         return error
 

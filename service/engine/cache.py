@@ -1,7 +1,6 @@
 """The streams in memory: the most recently used, within a budget of bytes."""
 
 import asyncio
-import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,30 +9,25 @@ from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.stream_settings import StreamSettings
-from ...models.streams.stream import Stream
 from ..metrics.server import Metrics
 from ..metrics.streams import MetricsSnapshots
 from ..settings import ServerSettings
 from ..store import removal, streams
-from ..store.sharding import ShardAssignment
-from ..store.store import SERVER, Store
+from ..store.store import Store
 from ..workers import Workers
-from .private import PrivateEncoders
+from .index import StreamIndex
+from .loader import Rescue, SessionLoader
+from .models import Placement
 from .queues import StreamQueues
 from .session import Session
 
 T = TypeVar("T")
 Step = Callable[[Session], T]
-Rescue = Callable[[streams.Record], streams.Record | None]
-"""From the settings of a stream that cannot be loaded, those with which to start it afresh, if any."""
 
 AT_ONCE = 4  # of an owner's loads and changes. Each may hold a stream's whole state, outside both budgets.
-
-logger = logging.getLogger("acclimate")
 
 
 class SessionCache:
@@ -45,19 +39,15 @@ class SessionCache:
     def __init__(
         self,
         settings: ServerSettings,
-        shard: ShardAssignment,
         store: Store,
         queues: StreamQueues,
         learners: Workers,
+        index: StreamIndex,
+        loader: SessionLoader,
         metrics: Metrics,
     ) -> None:
         self._settings, self._store, self._queues, self._learners = settings, store, queues, learners
-
-        def having(name: str, value: str | None = None) -> set[StreamKey]:
-            return store.submit(SERVER, lambda db: streams.with_setting(db, shard, name, value), awaited=True).result()
-
-        self.private_encoders = PrivateEncoders(having("method", "retrain-all"), settings.max_retrain_all)
-        self.with_max_error = having("max_error")  # which must hold even while the store fails
+        self._index, self._loader = index, loader
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
         self._gates = WeakValueDictionary[str, asyncio.Semaphore]()  # by owner
@@ -65,19 +55,24 @@ class SessionCache:
         metrics.watch("streams_in_memory", "Streams in memory.", self._held.__len__)
 
     async def answer(
-        self, bundle: Bundle, key: StreamKey, step: Step[T], create: StreamSettings | None, durable: bool
+        self, place: Placement, key: StreamKey, step: Step[T], create: StreamSettings | None, durable: bool
     ) -> tuple[T, Future[None] | None]:
         """The step's result, and the commit to wait for if it must be `durable` or the store is slow.
 
         A stream that does not exist is made with the settings `create`, or else refused.
         """
-        held = self._current(bundle, key)
+        held = self._current(place, key)
         async with nullcontext() if held else self._gate(key):
-            return await self._apply(held or await self._load(bundle, key, create), step, durable)
+            session = held or await self._load(place, key, create)
+            if not place.shadow:
+                session.shadow = None
+            elif not (session.shadow and session.shadow.fingerprint == place.shadow.fingerprint):
+                await self._loader.shadow(session, place.shadow.bundle)
+            return await self._apply(session, step, durable)
 
     async def change(
         self,
-        bundle: Bundle,
+        place: Placement,
         key: StreamKey,
         step: Step[T],
         create: StreamSettings | None = None,
@@ -85,7 +80,7 @@ class SessionCache:
     ) -> T:
         """As `answer`, but it returns only once all is committed."""
         async with self._gate(key):
-            session = self._current(bundle, key) or await self._load(bundle, key, create, rescue)
+            session = self._current(place, key) or await self._load(place, key, create, rescue)
             result, written = await self._apply(session, step, durable=True)
             assert written
             await self._store.committed(written)
@@ -95,8 +90,7 @@ class SessionCache:
         """It is gone with the first commit. Retention removes whatever rows an interruption leaves."""
         stream_id = await self._store.free(key, removal.disown, key, even_if_locked)
         self._drop(key)
-        self.private_encoders.holders.discard(key)
-        self.with_max_error.discard(key)
+        self._index.forget(key)
         self.snapshots.drop(key)
         with suppress(AcclimateError):
             while await self._store.free(key, removal.purge, stream_id):
@@ -108,6 +102,13 @@ class SessionCache:
         for session in sorted(sessions, key=lambda held: not held.stream.settings.private_encoder):
             await self._put_away(session, self._queues.turn(session.key.queue))
 
+    async def keep_only(self, bundles: set[str]) -> None:
+        """Puts away the streams that would keep any other bundle in memory. It takes their turns itself."""
+        for key in list(self._held):
+            session, _ = self._held.get(key, (None, 0))
+            if session and not session.bundles <= bundles and not self._queues.busy(key.queue):
+                await (await self._evict(session))
+
     async def _apply(self, session: Session, step: Step[T], durable: bool) -> tuple[T, Future[None] | None]:
         key, before = session.key, session.counts
         try:
@@ -116,9 +117,7 @@ class SessionCache:
             # A refusal comes before any change. After anything else, only the store can be trusted.
             session.out_of_step |= not isinstance(error, AcclimateError)
             raise
-        holders, settings = self.private_encoders.holders, session.stream.settings
-        (holders.add if settings.private_encoder else holders.discard)(key)
-        (self.with_max_error.add if settings.max_error else self.with_max_error.discard)(key)
+        self._index.note(session)
         self.snapshots.keep(session.snapshot)
         self._metrics.updates.inc(max(0, session.counts["updates"] - before["updates"]))
         self._metrics.fallbacks.inc(session.counts["fallen_back"] > before["fallen_back"])
@@ -136,34 +135,18 @@ class SessionCache:
         return result, written if awaited else None
 
     async def _load(
-        self, bundle: Bundle, key: StreamKey, create: StreamSettings | None, rescue: Rescue | None = None
+        self, place: Placement, key: StreamKey, create: StreamSettings | None, rescue: Rescue | None = None
     ) -> Session:
+        earlier, _ = self._held.get(key, (None, 0))
         self._drop(key)
-        store, device = self._store, self._settings.device
-        private = bool(create and create.private_encoder and not await store.write(key, streams.exists, key))
-        with self.private_encoders.granted(key, private):
-            if create and private:  # its encoder may not be buildable here, and a refusal must make no stream
-                await self._learners.run(key, Stream, bundle, create, device)
-            settings = create.model_dump(mode="json") if create else None
-            limit = self._settings.streams_allowed
-            stored = await store.write(key, streams.claim, key, bundle.manifest.fingerprint, settings, limit)
-        history = await store.read(key, streams.history, stored)
-        try:
-            return await self._learners.run(key, Session.recovered, key, bundle, stored, history, device)
-        except Exception as error:
-            refusal = isinstance(error, AcclimateError)
-            logger.error("The stream %r of %r cannot be loaded: %s", key.name, key.owner, error, exc_info=not refusal)
-            if rescue and (settings := rescue(stored.settings)):
-                return await self._learners.run(key, Session.afresh, key, bundle, stored, settings, device)
-            raise AcclimateError(
-                f"The stream {key.name!r} cannot be loaded. {error if refusal else 'The log has the cause.'} "
-                "A reset starts a damaged one afresh, and another method starts any afresh.",
-                "unavailable",
-            ) from None
+        if earlier and not earlier.out_of_step:  # its model has another bundle now
+            await self._put_away(earlier, nullcontext())
+        return await self._loader.load(place, key, create, rescue)
 
-    def _current(self, bundle: Bundle, key: StreamKey) -> Session | None:
+    def _current(self, place: Placement, key: StreamKey) -> Session | None:
         session, _ = self._held.get(key, (None, 0))
-        return session if session and not session.out_of_step and session.stream.bundle is bundle else None
+        usable = session and not session.out_of_step and session.claim.fingerprint == place.engine.fingerprint
+        return session if usable else None
 
     def _gate(self, key: StreamKey) -> asyncio.Semaphore:
         return self._gates.setdefault(key.owner, asyncio.Semaphore(AT_ONCE))
@@ -174,16 +157,19 @@ class SessionCache:
         self._size += session.size
         while self._size > self._settings.stream_memory * 1e6:
             # A private encoder is too costly to put away, and has its own cap.
-            shared = (held for held, _ in self._held.values() if held.key not in self.private_encoders.holders)
+            shared = (held for held, _ in self._held.values() if held.key not in self._index.private_encoders.holders)
             idle = (held for held in shared if not self._queues.busy(held.key.queue))
             if not (oldest := next(idle, None)):
                 return
-            self._drop(oldest.key)
-            # Its turn is taken at once. A request that got in first could wait for the gate that this one holds.
-            await (turn := AsyncExitStack()).enter_async_context(self._queues.turn(oldest.key.queue))
-            saved = self._queues.start(self._put_away(oldest, turn))
+            saved = await self._evict(oldest)
             if oldest.key.owner == session.key.owner:  # so an owner loads streams no faster than they are saved
                 await saved
+
+    async def _evict(self, idle: Session) -> asyncio.Future[None]:
+        """Returns its saving. Its turn is taken at once, as a request that got in first could wait for a held gate."""
+        self._drop(idle.key)
+        await (turn := AsyncExitStack()).enter_async_context(self._queues.turn(idle.key.queue))
+        return self._queues.start(self._put_away(idle, turn))
 
     async def _put_away(self, session: Session, turn: AbstractAsyncContextManager[object]) -> None:
         """If the store is failing, the stream's stored events stand in for the snapshot."""

@@ -1,61 +1,75 @@
-"""One bundle, ready to answer. It is the `Service` of a single server."""
+"""One bundle, with its encoder warm."""
 
-from collections.abc import Awaitable
-from typing import TypeVar
+from dataclasses import replace
 
 import numpy as np
 
+from ...models.arrays import nest, unnest
+from ...models.bundle_files import GRAPHS
 from ...models.classifier.bundle import Bundle
+from ...models.encoders.runtime import Runtime, rounded
+from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Decode, Preprocessing
-from ...models.schemas.identity import UNNAMED, StreamKey
-from ...models.schemas.stream_settings import StreamSettings
+from ...models.schemas.identity import StreamKey
+from ...models.schemas.stream_settings import FROZEN, StreamSettings
+from ...models.streams.methods.window import PERIOD
 from ...models.streams.stream import Stream
-from ..contract import Gap, Operation
+from ..settings import ServerSettings
 from .batcher import Job
-from .host import Host
 from .uploads import PredictRequest
-
-T = TypeVar("T")
 
 
 class Engine:
-    def __init__(self, host: Host, bundle: Bundle) -> None:
-        settings, size = host.settings, bundle.manifest.preprocessing
-        self.host, self.bundle, self.manifest = host, bundle, bundle.manifest
-        self.metrics, self.budget = host.metrics, host.budget
-        self.defaults = StreamSettings(method=settings.method)
-        runtime = bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
-        self._runtime = runtime
-        self.runtime = {"engine": runtime.engine, "device": runtime.device, "precision": runtime.precision}
-        self._decode = _device_decoder(size) if "jpeg" in settings.cuda_speedup else size.pixels
-        # Whatever is slow or can fail does so now, and not in a request.
+    """Whatever is slow or can fail does so when it is made, and not in a request."""
+
+    bundle: Bundle
+    _runtime: Runtime
+    _decode: Decode
+
+    def __init__(self, settings: ServerSettings, bundle: Bundle, others: "list[Engine]") -> None:
+        self.manifest, self.fingerprint = bundle.manifest, bundle.manifest.fingerprint
+        self.defaults = self.manifest.settings_or(StreamSettings(method=settings.method))
+        self._encoder = bundle.encoder_fingerprint, *map(self.manifest.checksums.get, GRAPHS.values())
+        if same := next(filter(self.shares_encoder, others), None):
+            weights = nest("encoder", unnest("encoder", same.bundle.tensors))
+            bundle = replace(bundle, tensors=bundle.tensors | weights, graphs=same.bundle.graphs)
+        self.bundle = bundle
+        try:
+            self._runtime, self._decode = (same._runtime, same._decode) if same else _encoding(settings, bundle)
+            self._try_out(settings.device)
+        except AcclimateError:
+            raise
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise AcclimateError(f"The bundle {self.fingerprint} does not run ({cause}). Make it again.") from error
+        self.runtime = {name: getattr(self._runtime, name) for name in ("engine", "device", "precision")}
+
+    def shares_encoder(self, other: "Engine") -> bool:
+        return self._encoder == other._encoder
+
+    def defaults_for(self, key: StreamKey) -> StreamSettings:
+        return self.manifest.settings_or(FROZEN) if key.unnamed else self.defaults
+
+    def job(self, key: StreamKey, request: PredictRequest) -> Job:
+        """Outside any stream, each request takes turns as if it were one."""
+        sender = StreamKey(key.owner, f"/{id(request)}") if key.unnamed else key
+        return Job(sender, request, self._decode, self._runtime)
+
+    def _try_out(self, device: str) -> None:
+        size, sources = self.manifest.preprocessing, self.bundle.sources
         for spread in (True, False):
-            runtime(np.zeros((1, size.height, size.width, 3), np.uint8), spread)
-        _ = bundle.blanks, bundle.opinions, Stream(bundle, self.defaults, settings.device)
-        host.add(bundle)
+            z = rounded(self._runtime(np.zeros((1, size.height, size.width, 3), np.uint8), spread))
+        _ = self.bundle.opinions, self.bundle.encoder_fingerprint, Stream(self.bundle, self.defaults, device)
+        varied = np.random.default_rng(0).normal(z, 1, (2 * PERIOD, len(sources.centre)))
+        answers = Stream(self.bundle, StreamSettings()).predict(rounded(varied))
+        if answers.probabilities.shape[1] != len(self.manifest.classes) or not np.isfinite(answers.probabilities).all():
+            raise ValueError("its heads give no probability for each class")
 
-    async def __aenter__(self) -> "Engine":
-        await self.host.__aenter__()
-        return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.host.__aexit__()
-
-    def run(self, operation: Operation[T], gap: Gap | None = None) -> Awaitable[T]:
-        """It leaves no gap: while the store fails, it answers with the frozen model."""
-        return self.host.queues.start(operation.run(self))
-
-    def encode(self, key: StreamKey, request: PredictRequest) -> Job:
-        """Starts on the images. Outside any stream, each request takes turns as if it were one."""
-        sender = StreamKey(key.owner, f"/{id(request)}") if key.name == UNNAMED else key
-        self.host.batcher.start(job := Job(sender, request, self._decode, self._runtime))
-        return job
-
-    async def check(self) -> None:
-        self.host.check()
-
-    async def exposition(self) -> bytes:
-        return await self.host.exposition()
+def _encoding(settings: ServerSettings, bundle: Bundle) -> tuple[Runtime, Decode]:
+    runtime = bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
+    size = bundle.manifest.preprocessing
+    return runtime, _device_decoder(size) if "jpeg" in settings.cuda_speedup else size.pixels
 
 
 def _device_decoder(preprocessing: Preprocessing) -> Decode:

@@ -1,49 +1,54 @@
-"""All that belongs to the process, and that the engines of its bundles share."""
+"""All that belongs to the process, and that its models share. It is the `Service` of a single server."""
 
 import asyncio
 import os
+from collections.abc import Awaitable
 from functools import partial
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
+from ..contract import Gap, Operation
+from ..deployment.shelf import Shelf
 from ..metrics.server import Metrics
 from ..settings import ServerSettings
-from ..store import predictions
+from ..store import streams
 from ..store.sharding import WHOLE, ShardAssignment
 from ..store.store import SERVER, Store
 from ..workers import Workers
 from .batcher import Batcher
 from .budget import Budget
 from .cache import SessionCache
+from .index import StreamIndex
+from .loader import SessionLoader
+from .models import Models
 from .queues import StreamQueues
 from .retention import Retention
 
+T = TypeVar("T")
+
 
 class Host:
-    def __init__(self, settings: ServerSettings, shard: ShardAssignment = WHOLE) -> None:
-        self.settings = settings
+    """It answers once `models.start` has been called."""
+
+    def __init__(self, settings: ServerSettings, shelf: Shelf, shard: ShardAssignment = WHOLE) -> None:
+        self.settings, self.shelf = settings, shelf
         # The cores are the encoder's. The variable holds torch to one, if a `retrain-all` stream imports it.
         threadpool_limits(1, "blas")
         os.environ["OMP_NUM_THREADS"] = "1"
         self.metrics = Metrics()
         self.budget = Budget.watched(settings.request_memory, self.metrics)
-        self.store = Store(settings.store, self.metrics)
+        self.store = store = Store(settings.store, self.metrics)
         self.queues = StreamQueues()
         self.batcher = Batcher(settings.threads, self.budget, self.metrics)
         self.learners = Workers("learner", max(settings.threads, settings.max_retrain_all))
-        self.sessions = SessionCache(settings, shard, self.store, self.queues, self.learners, self.metrics)
-        self._bundles: dict[str, Bundle] = {}  # by fingerprint
-        self.classes_of: dict[str, set[str]] = {}  # every bundle that the store has seen, since labels can come for any
-        self.retention = Retention(settings, shard, self.store, self.queues, self.sessions, self._bundles)
-
-    def add(self, bundle: Bundle) -> None:
-        manifest = bundle.manifest
-        register = partial(predictions.register_bundle, fingerprint=manifest.fingerprint, classes=manifest.classes)
-        self.classes_of = self.store.submit(SERVER, register, awaited=True).result()
-        self._bundles[manifest.fingerprint] = bundle
-        self.metrics.note_bundle(manifest)
+        unusual = store.submit(SERVER, partial(streams.unusual, shard=shard), awaited=True).result()
+        self.index = StreamIndex(unusual, settings.max_retrain_all)
+        self.models = Models(settings, shelf, store, self.index, self.metrics)
+        loader = SessionLoader(settings, store, self.learners, self.index, self.models)
+        self.sessions = SessionCache(settings, store, self.queues, self.learners, self.index, loader, self.metrics)
+        self.retention = Retention(settings, shard, store, self.queues, self.sessions, self.models)
 
     async def __aenter__(self) -> "Host":
         self._sweeper = asyncio.create_task(self.retention.run())
@@ -57,7 +62,19 @@ class Host:
         self.learners.close()
         self.store.close()
 
-    def check(self) -> None:
+    @property
+    def image_cost(self) -> int:
+        return self.models.image_cost
+
+    def run(self, operation: Operation[T], gap: Gap | None = None) -> Awaitable[T]:
+        """It leaves no gap: while the store fails, it answers with the frozen model."""
+        return self.queues.start(operation.run(self))
+
+    async def everywhere(self, operation: Operation[None]) -> None:
+        """On every host of the service."""
+        await operation.run(self)
+
+    async def check(self) -> None:
         """A failing store does not stop predictions."""
         threads = (*self.batcher.threads, *self.learners.threads, *self.store.threads)
         if dead := {thread.name for thread in threads if not thread.is_alive()} | (

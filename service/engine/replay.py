@@ -8,17 +8,16 @@ import safetensors.numpy
 
 from ...models.arrays import Tensors
 from ...models.classifier.bundle import Bundle
-from ...models.schemas.stream_settings import StreamSettings
+from ...models.schemas.stream_settings import FROZEN, StreamSettings
 from ...models.streams.labelling import LabelEvent
 from ...models.streams.stream import STATE_FORMAT, Stream
 from ...models.upgrade.stream_v1 import StreamV1
 from ...models.upgrade.stream_v2 import StreamV2
 from ..store.streams import History
 
-FROZEN = StreamSettings(method="frozen")  # as every stream is before its first event
-
 
 def replayed(bundle: Bundle, history: History, device: str) -> Stream:
+    """Before its first event, every stream is frozen."""
     snapshot = history.snapshot
     state = safetensors.numpy.load(snapshot.state) if snapshot else None
     kind = {1: StreamV1, 2: StreamV2}.get(_format_of(state, history.since), Stream)

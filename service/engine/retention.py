@@ -2,22 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 from typing import Any
 
 import sqlalchemy as sa
 
-from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import StreamKey
 from ..settings import ServerSettings
 from ..store import expiry, removal
+from ..store.serving import Serving
 from ..store.sharding import ShardAssignment
 from ..store.store import SERVER, Store
 from .cache import SessionCache
 from .clock import DOUBT_SECONDS, DoubtingClock
+from .models import Models
 from .queues import StreamQueues
 from .session import Session
 
@@ -36,13 +37,13 @@ class Retention:
         store: Store,
         queues: StreamQueues,
         sessions: SessionCache,
-        bundles: Mapping[str, Bundle],
+        models: Models,
     ) -> None:
         self._seconds, self._bytes = settings.retention_days * 86_400, settings.retention_bytes / shard.count
         self._kept_bytes, self._image_bytes = (
             1e9 * gb / shard.count for gb in (settings.keep_labelled, settings.keep_images)
         )
-        self._shard, self._store, self._queues, self._sessions, self._bundles = shard, store, queues, sessions, bundles
+        self._shard, self._store, self._queues, self._sessions, self._models = shard, store, queues, sessions, models
         last_event = store.submit(SERVER, partial(expiry.last_event, day=DOUBT_SECONDS), awaited=True)
         self.clock = DoubtingClock(last_event.result())
         self._unsavable: set[int] = set()  # streams, until they are tried again
@@ -65,6 +66,8 @@ class Retention:
             await _carrying_on(self._trim(expiry.surplus_thumbnails, self._image_bytes, removal.remove_thumbnails))
         if thorough:
             await _carrying_on(self.end_sequences(now - SEQUENCE_SECONDS))
+            await _carrying_on(self._models.refresh())
+            await _carrying_on(self._sessions.keep_only(self._models.in_use))
 
     async def end_sequences(self, before: float) -> None:
         for key in await self._store.read(SERVER, expiry.abandoned_sequences, self._shard, before):
@@ -80,8 +83,8 @@ class Retention:
 
     async def _remove(self, find: Callable[[sa.Connection, expiry.Removable], list[Any]]) -> None:
         while True:
-            # Only a served bundle's streams can be saved, and none while the store fails, as on a full disk.
-            savable = [] if self._store.failed_lately else list(self._bundles)
+            # A stream can be saved only under its own bundle, and not while the store fails, as on a full disk.
+            savable = Serving({}, ()) if self._store.failed_lately else self._models.serving
             rows = await self._store.read(SERVER, find, expiry.Removable(self._shard, savable, set(self._unsavable)))
             if not rows:
                 return
@@ -103,7 +106,7 @@ class Retention:
     async def _save(self, row: Any) -> None:
         async def in_turn(key: StreamKey) -> None:
             async with self._queues.turn(key.queue):
-                await self._sessions.change(self._bundles[row.model], key, Session.save)
+                await self._sessions.change(self._models.place(key), key, Session.save)
 
         if not await _carrying_on(self._queues.start(in_turn(StreamKey(row.owner, row.name)))):
             self._unsavable.add(row.stream_id)

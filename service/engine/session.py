@@ -1,40 +1,40 @@
 """A stream in memory, whose every operation yields what the store must write."""
 
+import math
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from ...models.arrays import serialise
+from ...models.arrays import Array, Tensors, serialise
 from ...models.classifier.bundle import Bundle
-from ...models.errors import AcclimateError
 from ...models.images.thumbnails import thumbnail
-from ...models.schemas.identity import UNNAMED, StreamKey
-from ...models.schemas.prediction import Prediction
+from ...models.schemas.identity import StreamKey
 from ...models.schemas.reports import Label, Labelling, LabelStatus, ReviewRequest
-from ...models.schemas.rule import RuleChange
-from ...models.schemas.stream_settings import StreamSettings
-from ...models.streams.answers import KEPT_PROBABILITIES, Answers
-from ...models.streams.labelling import PastAnswer, choose, give_labels, warnings_of
+from ...models.schemas.stream_settings import FROZEN, StreamSettings
+from ...models.streams.answers import KEPT_PROBABILITIES
+from ...models.streams.labelling import PastAnswer, choose, choose_at_random, give_labels, warnings_of
 from ...models.streams.scorecard import Scorecard
-from ...models.streams.status import Pulse
+from ...models.streams.status import Pulse, with_lost_pin
 from ...models.streams.stream import Stream
 from ...models.upgrade.stream_v2 import StreamV2
 from ..metrics.streams import MetricsSnapshot
+from ..store.comparisons import Disputed
 from ..store.schema import indexed
 from ..store.streams import Claim, Entry, History, Record, Stored
-from .replay import FROZEN, replayed
+from .replay import replayed
+from .replies import PREDICTIONS, Reply, answered
+from .shadow import Shadow
 from .uploads import Encoded
 
 SNAPSHOT_EVERY = 1024  # events: the most that a recovery replays
 STATS_EVERY, STATS_SECONDS = 16, 10  # images, or seconds, after which a stream's stats are worked out again
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
 ROW_BYTES = 400  # of a stored prediction's numbers and index entries
-
-_PREDICTIONS = TypeAdapter(list[Prediction])
+# The share of a round of review that goes to the images on which a shadow candidate differs, by its purpose.
+DISPUTED = {None: 1.0, "measure": 0.5, "teach": 0.0}
 
 
 class Session:
@@ -44,6 +44,9 @@ class Session:
 
     def __init__(self, key: StreamKey, stored: Stored, stream: Stream, unsaved: int) -> None:
         self.key, self.claim, self.stream = key, stored.claim, stream
+        self.model, self._bundle_noted = stored.model_name, stored.bundle
+        self.pinned_to = stored.bundle if stored.settings.get("mode") == "pinned" and not key.unnamed else None
+        self.shadow: Shadow | None = None
         self.scorecard = Scorecard(**stored.scorecard)
         self._measures = self.scorecard.measures()
         self.out_of_step = False  # with the store, after a failure: it must be loaded again
@@ -60,7 +63,18 @@ class Session:
         session = cls(key, stored, stream, len(history.since))
         if isinstance(stream, StreamV2):  # saved with its next event, so that no history mixes two formats
             session.stream, session._must_save = stream.upgraded(), True
-        session.configure(stored.settings)  # it may be new, or have been changed under another bundle
+        # It may be new, or have been changed under another bundle.
+        session.configure(bundle.manifest.settings_or(FROZEN).model_dump() if key.unnamed else stored.settings)
+        return session
+
+    @classmethod
+    def succeeding(cls, earlier: "Session", bundle: Bundle, stored: Stored, latest: Array, device: str) -> Self:
+        """Under a bundle with the same encoder. No position is used twice, so late labels find their images."""
+        images = max(earlier.counts["images"], stored.stats.get("images", 0))
+        stream = Stream(bundle, earlier.stream.settings, device, images)
+        stream.inherit(earlier.stream.legacy(), latest)
+        session = cls(earlier.key, stored, stream, 0)
+        session._pulse, session._must_save = earlier._pulse, True
         return session
 
     @classmethod
@@ -72,9 +86,23 @@ class Session:
         session.reset()
         return session
 
-    def predict(self, images: Encoded, thumbnails: bool) -> list[Prediction]:
-        manifest = self.stream.bundle.manifest
-        answers, predictions = _answered(self.key, self.stream, images, recorded=True)
+    @property
+    def bundles(self) -> set[str]:
+        return {self.claim.fingerprint, self.shadow.fingerprint} if self.shadow else {self.claim.fingerprint}
+
+    def start_shadow(self, candidate: Bundle, latest: Array | None) -> None:
+        self.shadow = Shadow(self.stream, candidate, latest)
+
+    def start_from(self, state: Tensors) -> None:
+        self.stream.restore(state)
+        self._must_save = True
+
+    def predict(self, images: Encoded, for_shadow: Array | None, thumbnails: bool) -> tuple[Reply, int]:
+        """Also returns how many of the images the shadow, whose features are given apart, answers otherwise."""
+        manifest, shadow = self.stream.bundle.manifest, self.shadow
+        answers, reply = answered(self.key, self.stream, images, recorded=True)
+        predictions, disputed = reply.predictions, np.zeros(len(answers), bool)
+        seconds = shadow.answers(for_shadow) if shadow and for_shadow is not None else None
         likeliest = answers.likeliest(manifest.classes, KEPT_PROBABILITIES)
         for i, prediction in enumerate(predictions):
             row = prediction.model_dump(exclude={"heads", "probabilities", "recorded", "review"}) | self._stamp()
@@ -83,38 +111,49 @@ class Session:
             row["position"] = int(answers.positions[i])
             row["features"] = images.features[i].astype("<f2").tobytes()
             row["ref_hash"] = indexed(prediction.ref)
-            row |= dict.fromkeys(["retry_hash", "request_digest", "reply"])
+            row |= dict.fromkeys(["retry_hash", "request_digest", "reply", "candidate", "candidate_label"])
+            if shadow and seconds:
+                row["candidate"], row["candidate_label"] = shadow.fingerprint, seconds[i]
+                disputed[i] = seconds[i] != prediction.label
             if images.request.retry_key and i == 0:
                 row["retry_hash"], row["request_digest"] = indexed(images.request.retry_key), images.digest()
-                row["reply"] = _PREDICTIONS.dump_json(predictions)
+                row["reply"] = PREDICTIONS.dump_json(predictions)
             row["size"] = _size(row)
             self._entry.predictions.append(row)
-        if thumbnails and self.key.name != UNNAMED:
-            for i in np.flatnonzero(self.stream.worth_reviewing(answers)).tolist():
+        if thumbnails and not self.key.unnamed:
+            for i in np.flatnonzero(self.stream.worth_reviewing(answers) | disputed).tolist():
                 jpeg = thumbnail(images.pixels[i])
                 self._entry.thumbnails.append({"id": predictions[i].id, "jpeg": jpeg, "size": ROW_BYTES + len(jpeg)})
         self._unsaved += len(predictions)
         self._pulse = self._pulse.beaten()
-        return predictions
+        return reply, int(disputed.sum())
 
     def add_labels(
         self, labels: Sequence[tuple[PastAnswer, Label]], how: Labelling, classes_of: Mapping[str, Collection[str]]
     ) -> tuple[list[LabelStatus], list[str]]:
         """Returns their statuses, and any warnings."""
-        statuses, event = give_labels(self.stream, self.scorecard, labels, how, classes_of)
+        statuses, events = give_labels(self.stream, self.scorecard, labels, how, classes_of)
         self._entry.labelled += [answer for answer, _ in labels]
         self._entry.stream["scorecard"] = self.scorecard.model_dump()
         self._measures = self.scorecard.measures()
-        if not event:
-            return statuses, []
-        self._note("labels", event.detail, event.features)
-        return statuses, warnings_of(self.stream)
+        for event in events:
+            self._note("labels", event.detail, event.features)
+        taken = [answer for (answer, _), status in zip(labels, statuses, strict=True) if status != "unknown_class"]
+        if how.sample and not how.withdraw:
+            self._compare({answer.id: answer for answer in taken if answer.candidate}.values(), weight=1.0)
+        if self.shadow:
+            self.shadow.add_labels([answer for answer in taken if self._may_teach(answer)])
+        return statuses, warnings_of(self.stream) if events else []
 
     def candidates(self) -> tuple[Claim, list[int]]:
         return self.claim, self.stream.candidates().tolist()
 
-    def review(self, candidates: Sequence[PastAnswer], request: ReviewRequest) -> list[str]:
-        ids = choose(self.stream, candidates, request)
+    def review(self, candidates: Sequence[PastAnswer], disputed: Disputed, request: ReviewRequest) -> list[str]:
+        drawn = choose_at_random(self.stream, disputed.answers, math.ceil(DISPUTED[request.purpose] * request.count))
+        self._compare(drawn, disputed.share)
+        ids = [answer.id for answer in drawn]
+        if rest := request.count - len(ids):
+            ids += choose(self.stream, candidates, request.model_copy(update={"count": rest}))
         self._must_save |= bool(ids)  # its draws are random, so no event could replay them
         return ids
 
@@ -122,6 +161,7 @@ class Session:
         settings = StreamSettings.parse(self.stream.settings.model_dump() | changes)
         if settings != self.stream.settings:
             self.stream.configure(settings)
+            self.shadow = None
             self._entry.stream["settings"] = record = settings.model_dump(mode="json")
             self._note("settings", record)
             # A private encoder cannot be replayed, and a later release might replay a pinned stream otherwise.
@@ -132,6 +172,7 @@ class Session:
 
     def reset(self) -> None:
         self.stream.reset()
+        self.shadow = None
         self._note("reset", {})
         self.save()
 
@@ -147,6 +188,10 @@ class Session:
         """What has happened since the last call."""
         entry, self._entry = self._entry, Entry(self._entry.end)
         self.counts = self.stream.counts()
+        pinned = self.stream.settings.mode == "pinned" and not self.key.unnamed
+        self.pinned_to = (self.pinned_to or self.claim.fingerprint) if pinned else None
+        if (bundle := self.pinned_to or self.claim.fingerprint) != self._bundle_noted:
+            entry.stream["bundle"] = self._bundle_noted = bundle
         if self._stats_hold(entry):
             self.snapshot = self.snapshot.moved_on(self.counts["images"], self._pulse)
         else:
@@ -162,11 +207,12 @@ class Session:
         """Leaves values that other threads can read while the stream moves on."""
         stats = self.stream.stats()
         self.counts = self.stream.counts()
-        self.snapshot = MetricsSnapshot.of(
-            self.key, self.stream.bundle.manifest.heads, stats, self._measures, self._pulse
-        )
-        self.size = OVERHEAD_BYTES + self.stream.nbytes
         self._stats: Record = stats.model_dump()
+        if self.pinned_to and self.pinned_to != self.claim.fingerprint:
+            stats.status = with_lost_pin(stats.status, self.pinned_to)
+        heads = self.stream.bundle.manifest.heads
+        self.snapshot = MetricsSnapshot.of(self.key, self.model, heads, stats, self._measures, self._pulse)
+        self.size = OVERHEAD_BYTES + self.stream.nbytes + (self.shadow.stream.nbytes if self.shadow else 0)
         self._stock_taken = time.monotonic()
 
     def _stats_hold(self, entry: Entry) -> bool:
@@ -175,32 +221,19 @@ class Session:
         few = images - self._stats["images"] < min(STATS_EVERY, images / STATS_EVERY)
         return few and bool(entry.predictions) and time.monotonic() < self._stock_taken + STATS_SECONDS
 
+    def _may_teach(self, answer: PastAnswer) -> bool:
+        own = answer.model == self.claim.fingerprint and answer.position >= self.stream.fresh_from
+        return own or self.stream.inherits(answer.model, answer.position)
+
+    def _compare(self, answers: Iterable[PastAnswer], weight: float) -> None:
+        self._entry.comparisons += [{"id": a.id, "candidate": a.candidate, "weight": weight} for a in answers]
+
     def _stamp(self) -> Record:
         return {"number": self._entry.end, "time": time.time()}
 
     def _note(self, kind: str, detail: Record, features: bytes | None = None) -> None:
         self._entry.changes.append({"kind": kind, "detail": detail, "features": features} | self._stamp())
         self._unsaved += len(detail["labels"]) if kind == "labels" else 1
-
-
-def unrecorded_answers(key: StreamKey, bundle: Bundle, images: Encoded, has_max_error: bool) -> list[Prediction]:
-    """While the store is failing. The stream's own state is not touched, so it stays as it was stored."""
-    settings = FROZEN.model_copy(update={"max_error": 0.5}) if has_max_error else FROZEN  # with no labels, none passes
-    return _answered(key, Stream(bundle, settings), images, recorded=False)[1]
-
-
-def earlier_answers(key: StreamKey, row: Any, images: Encoded) -> list[Prediction]:
-    if row.request_digest != images.digest() and row.request_digest not in images.earlier_digests(key.owner):
-        raise AcclimateError("This retry key was used for another request. Give each its own.", "key_reused")
-    return _PREDICTIONS.validate_json(row.reply)
-
-
-def _answered(key: StreamKey, stream: Stream, images: Encoded, recorded: bool) -> tuple[Answers, list[Prediction]]:
-    detail = images.request.detail
-    pixels = np.stack(images.pixels) if stream.settings.private_encoder else None
-    rule = detail if isinstance(detail, RuleChange) else None
-    answers = stream.predict(images.features, pixels, rule, alone=key.name == UNNAMED)
-    return answers, answers.worded(stream.bundle.manifest, key.new_ids(len(answers)), images.refs, detail, recorded)
 
 
 def _size(row: Record) -> int:

@@ -9,13 +9,12 @@ from itertools import product
 from typing import Any, Self
 
 from ...models.arrays import Array
-from ...models.classifier.bundle import Manifest
 from ...models.errors import AcclimateError
 from ...models.images.inputs import image_name
 from ...models.images.preprocessing import Decode, Room
 from ...models.schemas.prediction import Detail
 from ...models.schemas.rule import RuleChange
-from .budget import Lease, image_cost
+from .budget import Lease
 
 MAX_IMAGES = 256
 
@@ -46,10 +45,10 @@ class PredictRequest:
     retry_key: str | None = None
     memory: int = 0  # that it holds of the budget
 
-    def charged(self, lease: Lease, manifest: Manifest) -> Self:
+    def charged(self, lease: Lease, image_cost: int) -> Self:
         """Takes the memory that its images will need."""
         check_count(len(self.uploads))
-        lease.take(image_cost(manifest.preprocessing) * len(self.uploads))
+        lease.take(image_cost * len(self.uploads))
         return replace(self, memory=lease.held)
 
 

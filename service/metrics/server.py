@@ -1,6 +1,6 @@
 """The metrics of the server as a whole. No client can add a series to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import get_args
 
@@ -17,8 +17,9 @@ from prometheus_client import (
 )
 
 from ...models.classifier.bundle import Manifest
-from ...models.schemas.prediction import ReviewReason
+from ...models.schemas.prediction import Prediction, ReviewReason
 from ...models.schemas.reports import LabelStatus
+from ..deployment.catalogue import Catalogue
 
 _STAGES = ("decode", "encode", "stream", "commit")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -30,7 +31,9 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._bundles = Info("acclimate_bundle", "The bundle being served.", ["fingerprint"], registry=registry)
+        self._bundles = Info("acclimate_bundle", "The bundles being served.", ["fingerprint"], registry=registry)
+        roles = ["model", "role"]
+        self._models = Info("acclimate_model", "A model's current and shadow bundles.", roles, registry=registry)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"acclimate_{name}", meaning, labels, registry=registry)
@@ -41,6 +44,9 @@ class Metrics:
         self.requests = counter("requests", "HTTP requests.", "method", "route", "status")
         self.errors = counter("errors", "Requests and frames that were refused or failed.", "code")
         self.predictions = counter("predictions", "Images answered.")
+        self._by_model = counter("model_predictions", "Images answered by each model.", "model")
+        self._shadowed = counter("shadow_predictions", "Images answered by a shadow too.", "model", "answer")
+        self.deployments = counter("deployments", "Changes of a model's bundles.", "model", "action")
         self.unrecorded = counter("unrecorded_predictions", "Answers that a failing store did not take.")
         self.labels = counter("labels", "Labels received.", "status")
         self.reviews = counter("reviews", "Answers that were sent to a person.", "reason")
@@ -61,8 +67,27 @@ class Metrics:
         for reason in get_args(ReviewReason):
             self.reviews.labels(reason)
 
-    def note_bundle(self, manifest: Manifest) -> None:
-        self._bundles.labels(manifest.fingerprint).info({"backbone": manifest.backbone})
+    def note_models(self, catalogue: Catalogue, manifests: Mapping[str, Manifest]) -> None:
+        self._bundles.clear()
+        self._models.clear()
+        for fingerprint, manifest in manifests.items():
+            self._bundles.labels(fingerprint).info({"backbone": manifest.backbone})
+        for name, model in catalogue.models.items():
+            self._by_model.labels(name)
+            for role, bundle in (("current", model.current), ("shadow", model.shadow)):
+                if bundle:
+                    self._models.labels(name, role).info({"fingerprint": bundle})
+
+    def note_answers(self, model: str, answers: Sequence[Prediction]) -> None:
+        self.predictions.inc(len(answers))
+        self._by_model.labels(model).inc(len(answers))
+        for answer in answers:
+            if answer.review_reason:
+                self.reviews.labels(answer.review_reason).inc()
+
+    def note_shadow(self, model: str, images: int, disputed: int) -> None:
+        self._shadowed.labels(model, "same").inc(images - disputed)
+        self._shadowed.labels(model, "other").inc(disputed)
 
     def time_stages(self, *moments: float) -> None:
         """When a request's images came, and were decoded, encoded and answered."""

@@ -3,7 +3,7 @@
 import heapq
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self, get_args
@@ -14,7 +14,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ...models.arrays import Array
-from ...models.schemas.identity import StreamKey
+from ...models.schemas.identity import UNNAMED, StreamKey
 from ...models.schemas.measures import Measures
 from ...models.schemas.stats import StreamStats
 from ...models.schemas.status import Level, Status
@@ -68,6 +68,7 @@ class MetricsSnapshot:
     """The little that is kept of every stream, in memory or not."""
 
     key: StreamKey
+    model: str | None
     time: float
     stats: dict[str, float | None]
     parts: dict[str, dict[str, float]]
@@ -78,7 +79,13 @@ class MetricsSnapshot:
 
     @classmethod
     def of(
-        cls, key: StreamKey, heads: Sequence[str | None], stats: StreamStats, measures: Measures, pulse: Pulse
+        cls,
+        key: StreamKey,
+        model: str | None,
+        heads: Sequence[str | None],
+        stats: StreamStats,
+        measures: Measures,
+        pulse: Pulse,
     ) -> Self:
         weights, entropies = stats.head_weights or [], stats.head_entropies or []
         heaviest = heapq.nlargest(MAX_PARTS, range(len(weights)), weights.__getitem__)
@@ -101,12 +108,16 @@ class MetricsSnapshot:
             "measured_accuracy": dict(stats.evidence.accuracy or ()),
             "measured_gain": dict(stats.evidence.gain or ()),
         }
-        return cls(
-            key, time.monotonic(), values, parts, bounded, stats.status, pulse, _severities(stats, measures.labels)
-        )
+        severities = _severities(stats, measures.labels)
+        return cls(key, model, time.monotonic(), values, parts, bounded, stats.status, pulse, severities)
 
     def moved_on(self, images: int, pulse: Pulse) -> Self:
         return replace(self, time=time.monotonic(), stats=self.stats | {"images": images}, pulse=pulse)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        name = UNNAMED if self.key.unnamed else self.key.name
+        return {"owner": self.key.owner, "stream": name} | ({"model": self.model} if self.model else {})
 
     @property
     def status(self) -> Status:
@@ -182,25 +193,24 @@ class StreamGauges(Collector):
             gauge.add_metric([level], count)
         yield gauge
         for name, meaning in _STATS.items():
-            gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream"])
-            for snapshot in shown:
-                if (value := snapshot.stats[name]) is not None:
-                    gauge.add_metric([snapshot.key.owner, snapshot.key.name], value)
-            yield gauge
-        yield _by("level", "status", "1 at the stream's level.", {s.key: {s.status.level: 1} for s in shown})
-        reasons = {s.key: {str(reason.code): 1.0 for reason in s.status.reasons} for s in shown}
+            yield _gauge(name, meaning, ((s.labels, value) for s in shown if (value := s.stats[name]) is not None))
+        yield _by("level", "status", "1 at the stream's level.", ((s, {s.status.level: 1}) for s in shown))
+        reasons = ((s, {str(reason.code): 1.0 for reason in s.status.reasons}) for s in shown)
         yield _by("code", "status_reason", "1 for each reason of the stream's status.", reasons)
         for name, meaning in _BOUNDED.items():
-            yield _by("bound", name, meaning, {s.key: s.bounded[name] for s in shown})
+            yield _by("bound", name, meaning, ((s, s.bounded[name]) for s in shown))
         for name, (label, meaning) in _PARTS.items():
-            yield _by(label, name, meaning, {s.key: s.parts[name] for s in shown[:MAX_DETAILED]})
+            yield _by(label, name, meaning, ((s, s.parts[name]) for s in shown[:MAX_DETAILED]))
 
 
-def _by(label: str, name: str, meaning: str, values: dict[StreamKey, dict[str, float]]) -> Metric:
-    gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning, labels=["owner", "stream", label])
-    for key, parts in values.items():
-        for part, value in parts.items():
-            gauge.add_metric([key.owner, key.name, part], value)
+def _by(label: str, name: str, meaning: str, values: Iterable[tuple[MetricsSnapshot, dict[str, float]]]) -> Metric:
+    return _gauge(name, meaning, ((s.labels | {label: part}, own[part]) for s, own in values for part in own))
+
+
+def _gauge(name: str, meaning: str, series: Iterable[tuple[dict[str, str], float]]) -> Metric:
+    gauge = GaugeMetricFamily(f"acclimate_stream_{name}", meaning)
+    for labels, value in series:
+        gauge.add_sample(gauge.name, labels, value)
     return gauge
 
 

@@ -11,7 +11,7 @@ from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey, queue_of
 from ...models.schemas.reports import Label, Labelling, LabelStatus
 from ...models.streams.labelling import PastAnswer
 from ..contract import Operation, Service
-from ..engine.engine import Engine
+from ..engine.host import Host
 from ..engine.session import Session
 from ..store import predictions
 from .lists import KnownIds
@@ -39,16 +39,16 @@ class AddLabels(Operation[LabelResults]):
     def queue(self) -> str:
         return _queue_of(self.scope, self.labels[0])
 
-    async def run(self, engine: Engine) -> LabelResults:
+    async def run(self, host: Host) -> LabelResults:
         results = LabelResults(["unknown_prediction"] * len(self.labels))
-        async with engine.host.queues.turn(self.queue):
-            await engine.host.store.flush(queue=self.queue)
+        async with host.queues.turn(self.queue):
+            await host.store.flush(queue=self.queue)
             for start in range(0, len(self.labels), LABELS_AT_ONCE):
-                await self._add(engine, start, results)
+                await self._add(host, start, results)
         return results
 
-    async def _add(self, engine: Engine, start: int, results: LabelResults) -> None:
-        host, labels = engine.host, self.labels[start : start + LABELS_AT_ONCE]
+    async def _add(self, host: Host, start: int, results: LabelResults) -> None:
+        labels = self.labels[start : start + LABELS_AT_ONCE]
         rows = await host.store.read(self.scope.key(self.queue), predictions.named_by, self.scope, labels)
         answers = {row.id: predictions.past_answer(row) for row in rows if row}  # one each, though labelled twice
         by_stream: dict[StreamKey, dict[int, tuple[PastAnswer, Label]]] = defaultdict(dict)
@@ -56,8 +56,9 @@ class AddLabels(Operation[LabelResults]):
             if row:
                 by_stream[StreamKey(row.owner, row.name)][i] = answers[row.id], label
         for key, found in by_stream.items():
-            step = partial(Session.add_labels, labels=list(found.values()), how=self.how, classes_of=host.classes_of)
-            statuses, results.warnings[key] = await host.sessions.change(engine.bundle, key, step)
+            classes_of = host.models.classes_of
+            step = partial(Session.add_labels, labels=list(found.values()), how=self.how, classes_of=classes_of)
+            statuses, results.warnings[key] = await host.sessions.change(host.models.place(key), key, step)
             for i, status in zip(found, statuses, strict=True):
                 results.statuses[i] = status
 

@@ -2,30 +2,55 @@
 
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ...models.arrays import Array
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import UNNAMED, StreamKey
-from ...models.schemas.prediction import Prediction
+from ...models.schemas.identity import StreamKey
 from ...models.schemas.stream_settings import StreamSettings
 from ..contract import Operation
+from ..engine.batcher import Job
+from ..engine.budget import IMAGE
 from ..engine.engine import Engine
-from ..engine.replay import FROZEN
-from ..engine.session import Session, earlier_answers, unrecorded_answers
+from ..engine.host import Host
+from ..engine.models import Placement
+from ..engine.replies import Reply, earlier_reply, unrecorded_reply
+from ..engine.session import Session
 from ..engine.uploads import Encoded, PredictRequest
 from ..store import predictions, streams
 
-_Answered = tuple[list[Prediction], Future[None] | None]  # with the commit to wait for, if any
+_Answered = tuple[Reply, Future[None] | None]  # with the commit to wait for, if any
+
+
+class _Encodings:
+    """A request's images, encoded once by each encoder that is asked for."""
+
+    def __init__(self, host: Host, key: StreamKey, request: PredictRequest) -> None:
+        self._host, self._key, self._request = host, key, request
+        self._jobs: list[tuple[Engine, Job]] = []
+
+    def by(self, engine: Engine) -> Job:
+        if not (job := next((job for other, job in self._jobs if other.shares_encoder(engine)), None)):
+            self._host.batcher.start(job := engine.job(self._key, self._request))
+            self._jobs.append((engine, job))
+        return job
+
+    async def for_shadow(self, shadow: Engine | None) -> Array | None:
+        with suppress(AcclimateError):  # a candidate fails no request
+            return (await self.by(shadow).encoded()).features if shadow else None
+        return None
 
 
 @dataclass(frozen=True)
-class Predict(Operation[list[Prediction]]):
-    """In a stream or, under the name `UNNAMED`, with the frozen model."""
+class Predict(Operation[Reply]):
+    """In a stream or, under a key that is `unnamed`, with the frozen model."""
 
     key: StreamKey
     request: PredictRequest
+    model: str | None = None
 
     @property
     def queue(self) -> str:
@@ -33,72 +58,75 @@ class Predict(Operation[list[Prediction]]):
 
     @property
     def ordered(self) -> bool:
-        return self.key.name != UNNAMED
+        return not self.key.unnamed
 
-    @property
-    def charge(self) -> tuple[str, int]:
-        return self.key.owner, self.request.memory
+    def charge(self, image_cost: int) -> tuple[str, int]:
+        return self.key.owner, self.request.memory + (image_cost - IMAGE) * len(self.request.uploads)
 
-    async def run(self, engine: Engine) -> list[Prediction]:
-        host, job = engine.host, engine.encode(self.key, self.request)  # while it waits for its turn
+    async def run(self, host: Host) -> Reply:
+        encodings = _Encodings(host, self.key, self.request)
+        job = encodings.by(host.models.place(self.key, self.model).engine)  # while it waits for its turn
         if not self.ordered:  # so no request waits for another's images
             await job.encoded()
         try:
             async with host.queues.turn(self.queue):
-                images = await job.encoded()  # a bad image changes nothing
-                answers, written = await self._answer(engine, images)
+                place = host.models.place(self.key, self.model)  # a deployment may have come meanwhile
+                images = await (job := encodings.by(place.engine)).encoded()  # a bad image changes nothing
+                reply, written = await self._answer(host, place, images, await encodings.for_shadow(place.shadow))
             host.metrics.time_stages(job.started, job.decoded, job.ended, time.perf_counter())
             if written:
                 await host.store.committed(written)
         except AcclimateError as error:
             if error.code != "unavailable":
                 raise
-            strict = self.key in host.sessions.with_max_error
-            answers = await host.learners.run(self.key, unrecorded_answers, self.key, engine.bundle, images, strict)
+            strict, bundle = self.key in host.index.with_max_error, place.engine.bundle
+            reply = await host.learners.run(self.key, unrecorded_reply, self.key, bundle, images, strict)
             host.metrics.unrecorded.inc(job.size)
-        host.metrics.predictions.inc(job.size)
-        for answer in answers:
-            if answer.review_reason:
-                host.metrics.reviews.labels(answer.review_reason).inc()
-        return answers
+        host.metrics.note_answers(place.model, reply.predictions)
+        return reply
 
-    async def _answer(self, engine: Engine, images: Encoded) -> _Answered:
-        if row := await self._earlier_reply(engine):
-            return await engine.host.learners.run(self.key, earlier_answers, self.key, row, images), None
-        step = partial(Session.predict, images=images, thumbnails=bool(engine.host.settings.keep_images))
+    async def _answer(self, host: Host, place: Placement, images: Encoded, for_shadow: Array | None) -> _Answered:
+        if row := await self._earlier_reply(host):
+            then = row.model == place.engine.fingerprint, host.models.classes_of[row.model]
+            return await host.learners.run(self.key, earlier_reply, self.key, row, images, *then), None
+        thumbnails = bool(host.settings.keep_images)
+        step = partial(Session.predict, images=images, for_shadow=for_shadow, thumbnails=thumbnails)
         durable = bool(self.request.retry_key)  # an answer that a retry may ask for must outlast a crash
-        return await engine.host.sessions.answer(engine.bundle, self.key, step, self._if_new(engine), durable)
+        (reply, disputed), written = await host.sessions.answer(place, self.key, step, self._if_new(place), durable)
+        if for_shadow is not None:
+            host.metrics.note_shadow(place.model, len(for_shadow), disputed)
+        return reply, written
 
-    async def _earlier_reply(self, engine: Engine) -> Any:
+    async def _earlier_reply(self, host: Host) -> Any:
         """Asked of the writer, since the first try may still be on its way there."""
         key, retry_key = self.key, self.request.retry_key
-        return retry_key and await engine.host.store.write(key, predictions.earlier_reply, key, retry_key)
+        return retry_key and await host.store.write(key, predictions.earlier_reply, key, retry_key)
 
-    def _if_new(self, engine: Engine) -> StreamSettings | None:
-        return FROZEN if self.key.name == UNNAMED else engine.defaults
+    def _if_new(self, place: Placement) -> StreamSettings | None:
+        return place.engine.defaults_for(self.key)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PredictInSequence(Predict):
     """In a stream that lives from its first request to its last."""
 
     first: bool
     last: bool
 
-    async def run(self, engine: Engine) -> list[Prediction]:
-        answers = await super().run(engine)
-        if self.first and not self.last and not answers[0].recorded:
+    async def run(self, host: Host) -> Reply:
+        reply = await super().run(host)
+        if self.first and not self.last and not reply.predictions[0].recorded:
             raise AcclimateError("The store is failing, so no sequence can start. Try again.", "unavailable")
-        return answers
+        return reply
 
-    async def _answer(self, engine: Engine, images: Encoded) -> _Answered:
-        host, key = engine.host, self.key
-        if self.first and await host.store.write(key, streams.exists, key) and not await self._earlier_reply(engine):
+    async def _answer(self, host: Host, place: Placement, images: Encoded, for_shadow: Array | None) -> _Answered:
+        key = self.key
+        if self.first and await host.store.write(key, streams.exists, key) and not await self._earlier_reply(host):
             await host.sessions.erase(key)
-        answered = await super()._answer(engine, images)
+        answered = await super()._answer(host, place, images, for_shadow)
         if self.last:
             await host.sessions.erase(key)
         return answered
 
-    def _if_new(self, engine: Engine) -> StreamSettings | None:
-        return engine.defaults if self.first else None
+    def _if_new(self, place: Placement) -> StreamSettings | None:
+        return place.engine.defaults if self.first else None

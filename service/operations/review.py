@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...models.schemas.reports import PastPrediction, ReviewRequest
-from ..engine.engine import Engine
+from ..engine.host import Host
 from ..engine.session import Session
-from ..store import predictions
+from ..store import comparisons, predictions
 from .streams import OnStream
 
 
@@ -14,9 +14,11 @@ from .streams import OnStream
 class Review(OnStream[list[PastPrediction]]):
     request: ReviewRequest
 
-    async def _in_turn(self, engine: Engine) -> list[PastPrediction]:
-        host, key = engine.host, self.key
-        claim, positions = await host.sessions.change(engine.bundle, key, Session.candidates)
+    async def _in_turn(self, host: Host) -> list[PastPrediction]:
+        key, place, disputed = self.key, host.models.place(self.key), comparisons.Disputed([], 0)
+        claim, positions = await host.sessions.change(place, key, Session.candidates)
         candidates = await host.store.read(key, predictions.candidates, claim, positions)
-        step = partial(Session.review, candidates=candidates, request=self.request)
-        return await host.store.read(key, predictions.in_order, await host.sessions.change(engine.bundle, key, step))
+        if place.shadow:
+            disputed = await host.store.read(key, comparisons.disputed, claim, place.shadow.fingerprint)
+        step = partial(Session.review, candidates=candidates, disputed=disputed, request=self.request)
+        return await host.store.read(key, predictions.in_order, await host.sessions.change(place, key, step))

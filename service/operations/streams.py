@@ -10,9 +10,9 @@ from ...models.schemas.identity import StreamKey
 from ...models.schemas.reports import StreamReport
 from ...models.schemas.stream_settings import StreamSettings
 from ..contract import Operation
-from ..engine.engine import Engine
+from ..engine.host import Host
 from ..engine.session import Session
-from ..store import reports, streams
+from ..store import comparisons, reports, streams
 
 T = TypeVar("T")
 
@@ -25,25 +25,36 @@ class OnStream(Operation[T]):
     def queue(self) -> str:
         return self.key.queue
 
-    async def run(self, engine: Engine) -> T:
-        async with engine.host.queues.turn(self.queue):
-            return await self._in_turn(engine)
+    async def run(self, host: Host) -> T:
+        async with host.queues.turn(self.queue):
+            return await self._in_turn(host)
 
     @abstractmethod
-    async def _in_turn(self, engine: Engine) -> T: ...
+    async def _in_turn(self, host: Host) -> T: ...
 
-    async def _report(self, engine: Engine) -> StreamReport:
-        return await engine.host.store.read(self.key, reports.describe, self.key, engine.manifest.fingerprint)
+    async def _report(self, host: Host) -> StreamReport:
+        """Under the bundle that would answer it now."""
+        key, describe = self.key, partial(host.store.read, self.key, reports.describe, self.key, host.models.serving)
+        if (report := await describe()).model_name not in host.models.catalogue.models:
+            return report
+        if report.model != (place := host.models.place(key)).engine.fingerprint:
+            await host.sessions.change(place, key, Session.save)
+            report = await describe()
+        if place.shadow:
+            both = place.engine.fingerprint, place.shadow.fingerprint
+            shadow = await host.store.read(key, comparisons.compared, *both, streams.is_stream(key))
+            return report.model_copy(update={"shadow": shadow})
+        return report
 
-    async def _refuse_if_locked(self, engine: Engine) -> None:
-        await engine.host.store.write(self.key, streams.refuse_if_locked, self.key)
+    async def _refuse_if_locked(self, host: Host) -> None:
+        await host.store.write(self.key, streams.refuse_if_locked, self.key)
 
 
 @dataclass(frozen=True)
 class Describe(OnStream[StreamReport]):
-    async def _in_turn(self, engine: Engine) -> StreamReport:
-        await engine.host.store.flush(self.key.owner, self.queue)
-        return await self._report(engine)
+    async def _in_turn(self, host: Host) -> StreamReport:
+        await host.store.flush(self.key.owner, self.queue)
+        return await self._report(host)
 
 
 @dataclass(frozen=True)
@@ -53,16 +64,18 @@ class Configure(OnStream[StreamReport]):
     by_operator: bool
     changes: streams.Record
     locked: bool | None = None
+    model: str | None = None
 
-    async def _in_turn(self, engine: Engine) -> StreamReport:
+    async def _in_turn(self, host: Host) -> StreamReport:
         if not self.by_operator:
-            await self._refuse_if_locked(engine)
-        if_new = StreamSettings.parse(engine.defaults.model_dump() | self.changes)
-        check_expected_mix(if_new.expected_mix, engine.manifest.classes)
-        sessions, step = engine.host.sessions, partial(Session.configure, changes=self.changes, locked=self.locked)
-        with sessions.private_encoders.granted(self.key, "method" in self.changes and if_new.private_encoder):
-            await sessions.change(engine.bundle, self.key, step, if_new, self._with_another_method)
-        return await self._report(engine)
+            await self._refuse_if_locked(host)
+        place = host.models.place(self.key, self.model)
+        if_new = StreamSettings.parse(place.engine.defaults.model_dump() | self.changes)
+        check_expected_mix(if_new.expected_mix, place.engine.manifest.classes)
+        step = partial(Session.configure, changes=self.changes, locked=self.locked)
+        with host.index.private_encoders.granted(self.key, "method" in self.changes and if_new.private_encoder):
+            await host.sessions.change(place, self.key, step, if_new, self._with_another_method)
+        return await self._report(host)
 
     def _with_another_method(self, settings: streams.Record) -> streams.Record | None:
         """That forgets what was learnt in any case."""
@@ -74,17 +87,18 @@ class Configure(OnStream[StreamReport]):
 class Reset(OnStream[StreamReport]):
     by_operator: bool
 
-    async def _in_turn(self, engine: Engine) -> StreamReport:
+    async def _in_turn(self, host: Host) -> StreamReport:
         if not self.by_operator:
-            await self._refuse_if_locked(engine)
-        await engine.host.sessions.change(engine.bundle, self.key, Session.reset, rescue=lambda settings: settings)
-        engine.metrics.resets.inc()
-        return await self._report(engine)
+            await self._refuse_if_locked(host)
+        place = host.models.place(self.key)
+        await host.sessions.change(place, self.key, Session.reset, rescue=lambda settings: settings)
+        host.metrics.resets.inc()
+        return await self._report(host)
 
 
 @dataclass(frozen=True)
 class Erase(OnStream[None]):
     by_operator: bool
 
-    async def _in_turn(self, engine: Engine) -> None:
-        await engine.host.sessions.erase(self.key, even_if_locked=self.by_operator)
+    async def _in_turn(self, host: Host) -> None:
+        await host.sessions.erase(self.key, even_if_locked=self.by_operator)

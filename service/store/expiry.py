@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from ...models.schemas.identity import SEQUENCE, StreamKey
 from .removal import AT_ONCE
 from .schema import NOBODY, predictions, progress, snapshots, streams, thumbnails
+from .serving import Serving
 from .sharding import ShardAssignment
 
 _p = predictions.c
@@ -22,13 +23,13 @@ class Removable:
     """A prediction is `unsaved` while a recovery would replay it. It can go only if its stream can be saved first."""
 
     shard: ShardAssignment
-    savable_bundles: Collection[str]
+    serving: Serving
     unsavable_streams: Collection[int]
 
     @property
     def rows(self) -> sa.Select[*tuple[Any, ...]]:
         unsaved = _p.number >= sa.func.coalesce(snapshots.c.events, 0)
-        savable = _p.model.in_(self.savable_bundles) & _p.stream_id.not_in(self.unsavable_streams)
+        savable = (_p.model == self.serving.bundle_of_stream) & _p.stream_id.not_in(self.unsavable_streams)
         query = sa.select(_p.serial, _p.size, _p.stream_id, _p.model, unsaved.label("unsaved"))
         # The + 0 keeps the planner from going stream by stream, and sorting all their rows.
         query = query.add_columns(streams.c.owner, streams.c.name).join(streams, streams.c.id == _p.stream_id + 0)

@@ -1,24 +1,30 @@
 """Jobs that find past predictions."""
 
+import base64
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import UNNAMED, OwnerScope, StreamKey
 from ...models.schemas.reports import Label, PastPrediction
 from ...models.streams.labelling import PastAnswer
+from ...models.streams.methods.window import WINDOW
 from ...models.streams.review.pool import HORIZON
+from ...models.streams.triage.novelty import NOVEL
 from .database import one_shard_at_a_time
 from .schema import bundles, indexed, predictions, streams, thumbnails
+from .serving import Serving
 from .streams import Claim, is_stream, of_owner
 
-_PAST_ANSWER = [predictions.c[name] for name in PastAnswer.__dataclass_fields__]
+PAST_ANSWER = [predictions.c[name] for name in PastAnswer.__dataclass_fields__]
 _WITH_STREAM = sa.select(predictions, streams.c.owner, streams.c.name).join(streams)
 # Built once, since the Python client's every request runs it.
 _BY_RETRY_KEY = (
-    sa.select(predictions.c.request_digest, predictions.c.reply)
+    sa.select(predictions.c.request_digest, predictions.c.reply, predictions.c.model)
     .join(streams)
     .where(
         *(column == sa.bindparam(column.name) for column in (streams.c.owner, streams.c.name, predictions.c.retry_hash))
@@ -26,18 +32,33 @@ _BY_RETRY_KEY = (
 )
 
 
-def register_bundle(db: sa.Connection, fingerprint: str, classes: list[str]) -> dict[str, set[str]]:
+@dataclass(frozen=True)
+class Wanted:
+    """Which predictions to list."""
+
+    id: str | None = None
+    stream: str | None = None
+    ref: str | None = None
+    since: float | None = None
+    model: str | None = None
+    labelled: bool = False
+    encoder: str | None = None
+    newest_first: bool = False
+
+
+def register_bundle(db: sa.Connection, bundle: Bundle) -> dict[str, list[str]]:
     """Returns the classes of every bundle that the store has seen."""
     one_shard_at_a_time(db)
-    if not db.execute(bundles.select().filter_by(model=fingerprint)).first():
-        db.execute(bundles.insert().values(model=fingerprint, classes=classes))
-    return {row.model: set(row.classes) for row in db.execute(bundles.select())}
+    fingerprint, encoder = bundle.manifest.fingerprint, bundle.encoder_fingerprint
+    if not db.execute(bundles.update().filter_by(model=fingerprint).values(encoder=encoder)).rowcount:
+        db.execute(bundles.insert().values(model=fingerprint, classes=bundle.manifest.classes, encoder=encoder))
+    return {row.model: row.classes for row in db.execute(bundles.select())}
 
 
 def named_by(db: sa.Connection, scope: OwnerScope, labels: Sequence[Label]) -> list[Any]:
     """Each label's row, or None. A `ref` that was sent more than once means its latest prediction."""
     p = predictions.c
-    rows = sa.select(*_PAST_ANSWER, p.ref_hash, streams.c.owner, streams.c.name).join(streams)
+    rows = sa.select(*PAST_ANSWER, p.ref_hash, streams.c.owner, streams.c.name).join(streams)
     names = [(label.stream or UNNAMED, indexed(label.ref)) if label.id is None else label.id for label in labels]
     found: dict[object, Any] = {}
     if ids := {name for name in names if isinstance(name, str)}:
@@ -63,23 +84,27 @@ def earlier_reply(db: sa.Connection, key: StreamKey, retry_key: str) -> Any:
 
 
 def page(
-    db: sa.Connection,
-    owner: str | None,
-    id: str | None,
-    stream: str | None,
-    ref: str | None,
-    since: float | None,
-    after: int,
-    limit: int,
+    db: sa.Connection, owner: str | None, serving: Serving, wanted: Wanted, after: int, limit: int
 ) -> tuple[list[PastPrediction], int | None]:
-    """Oldest first, and where the next page starts if there is one."""
-    query = _WITH_STREAM.where(of_owner(owner))
-    query = query.where(predictions.c.serial > after).order_by(predictions.c.serial).limit(limit + 1)
-    for column, wanted in ((predictions.c.id, id), (streams.c.name, stream), (predictions.c.ref_hash, indexed(ref))):
-        if wanted is not None:
-            query = query.where(column == wanted)
-    rows = db.execute(query if since is None else query.where(predictions.c.time >= since)).all()
-    return [_worded(row) for row in rows[:limit]], rows[limit - 1].serial if len(rows) > limit else None
+    """With them comes the start of the next page, if there is one."""
+    p, query = predictions.c, _WITH_STREAM.where(of_owner(owner)).limit(limit + 1)
+    if wanted.newest_first:
+        query = query.where(p.serial < after if after else sa.true()).order_by(p.serial.desc())
+    else:
+        query = query.where(p.serial > after).order_by(p.serial)
+    equal = {p.id: wanted.id, streams.c.name: wanted.stream, p.ref_hash: indexed(wanted.ref)}
+    for column, value in (*equal.items(), (serving.model_of_stream, wanted.model)):
+        if value is not None:
+            query = query.where(column == value)
+    if wanted.since is not None:
+        query = query.where(p.time >= wanted.since)
+    if wanted.labelled:
+        query = query.where(p.true_label.is_not(None))
+    if wanted.encoder:
+        query = query.where(p.model.in_(sa.select(bundles.c.model).filter_by(encoder=wanted.encoder)))
+    rows = db.execute(query).all()
+    following = rows[limit - 1].serial if len(rows) > limit else None
+    return [_worded(row, bool(wanted.encoder)) for row in rows[:limit]], following
 
 
 def in_order(db: sa.Connection, ids: Sequence[str]) -> list[PastPrediction]:
@@ -92,14 +117,22 @@ def candidates(db: sa.Connection, claim: Claim, positions: Sequence[int]) -> lis
     p, place = predictions.c, {"stream_id": claim.stream_id, "model": claim.fingerprint}
     first = db.scalar(sa.select(p.number).filter_by(**place).order_by(p.number.desc()).offset(HORIZON).limit(1)) or 0
     pictured = sa.select(thumbnails.c.id).where(thumbnails.c.id == p.id).exists().label("pictured")
-    own = sa.select(*_PAST_ANSWER, pictured).filter_by(**place).where(p.number >= first, p.position.in_(positions))
+    own = sa.select(*PAST_ANSWER, pictured).filter_by(**place).where(p.number >= first, p.position.in_(positions))
     # Those that were kept for their labels are no fair sample of their time.
     rows = db.execute(own.where(p.kept.is_not(True)).order_by(p.number)).all()
     return [past_answer(row) for row in [row for row in rows if row.pictured] or rows]
 
 
+def latest_features(db: sa.Connection, claim: Claim, since: int) -> list[bytes]:
+    """Of a window's worth of images from the position `since`, oldest first."""
+    p = predictions.c
+    own = sa.select(p.features, p.position, p.novelty).filter_by(stream_id=claim.stream_id, model=claim.fingerprint)
+    rows = db.execute(own.order_by(p.number.desc()).limit(WINDOW)).all()
+    return [row.features for row in reversed(rows) if row.position >= since and row.novelty < NOVEL]
+
+
 def past_answer(row: Any) -> PastAnswer:
-    return PastAnswer(*row[: len(_PAST_ANSWER)])
+    return PastAnswer(*row[: len(PAST_ANSWER)])
 
 
 def thumbnail(db: sa.Connection, owner: str | None, id: str) -> bytes:
@@ -108,8 +141,10 @@ def thumbnail(db: sa.Connection, owner: str | None, id: str) -> bytes:
     raise AcclimateError("No image is kept under this id. Only those worth reviewing are, for a time.", "not_found")
 
 
-def _worded(row: Any) -> PastPrediction:
-    return PastPrediction(**row._asdict(), stream=row.name or None, recorded=True, review=bool(row.review_reason))
+def _worded(row: Any, with_features: bool = False) -> PastPrediction:
+    stream = None if StreamKey(row.owner, row.name).unnamed else row.name
+    fields = row._asdict() | {"features": base64.b64encode(row.features) if with_features else None}
+    return PastPrediction(**fields, stream=stream, recorded=True, review=bool(row.review_reason))
 
 
 def _with_ids(query: sa.Select[Any], owner: str | None, ids: Collection[str]) -> sa.Select[Any]:

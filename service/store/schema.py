@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 NOBODY = ""  # the owner of a stream that has been deleted, until all its rows are gone
 
 metadata = sa.MetaData()
@@ -27,6 +27,7 @@ bundles = sa.Table(
     metadata,
     sa.Column("model", sa.Text, primary_key=True),
     sa.Column("classes", sa.JSON, nullable=False),
+    sa.Column("encoder", sa.Text),  # its fingerprint
 )
 
 streams = sa.Table(
@@ -39,6 +40,8 @@ streams = sa.Table(
     sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("scorecard", sa.JSON, nullable=False),
     sa.Column("locked", sa.Boolean, nullable=False, default=False),
+    sa.Column("model_name", sa.Text),  # with none, the default model
+    sa.Column("bundle", sa.Text),  # the last that it ran under or, while it is pinned, the approved one
     sa.UniqueConstraint("owner", "name"),
     sqlite_autoincrement=True,  # a deleted stream's id must not come back
 )
@@ -98,6 +101,8 @@ predictions = sa.Table(
     sa.Column("review_reason", sa.Text),
     sa.Column("refused", sa.Boolean, nullable=False, server_default=sa.false()),  # its latest label
     sa.Column("kept", sa.Boolean, nullable=False, server_default=sa.false()),  # for its label, past its time
+    sa.Column("candidate", sa.Text),  # the fingerprint of a shadow
+    sa.Column("candidate_label", sa.Text),
     sa.UniqueConstraint("stream_id", "model", "number"),
     sa.Index("predictions_by_stream", "stream_id", "serial"),
     sa.Index("predictions_by_keeping", "stream_id", "kept", "serial"),
@@ -107,6 +112,19 @@ predictions = sa.Table(
 )
 sa.Index(
     "predictions_by_time", predictions.c.time, sqlite_where=~predictions.c.kept, postgresql_where=~predictions.c.kept
+)
+_LABELLED = predictions.c.true_label.is_not(None)
+sa.Index("predictions_labelled", predictions.c.serial, sqlite_where=_LABELLED, postgresql_where=_LABELLED)
+
+# The predictions whose labels measure a shadow candidate.
+comparisons = sa.Table(
+    "comparisons",
+    metadata,
+    sa.Column("id", sa.ForeignKey("predictions.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("candidate", sa.Text, nullable=False),
+    sa.Column("stream_id", sa.BigInteger, nullable=False),
+    sa.Column("weight", sa.Double, nullable=False),
+    sa.Index("comparisons_by_candidate", "candidate", "stream_id"),
 )
 
 thumbnails = sa.Table(

@@ -7,12 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import SEQUENCE, UNNAMED, StreamKey
+from ...models.schemas.identity import ALONE, SEQUENCE, UNNAMED, StreamKey
 from ...models.streams.labelling import PastAnswer
-from .schema import NOBODY, changes, predictions, progress, snapshots, streams, thumbnails
+from .schema import NOBODY, changes, comparisons, predictions, progress, snapshots, streams, thumbnails
 from .sharding import ShardAssignment, slot_of
 
 Record = dict[str, Any]
+
+NAMED = (streams.c.name != UNNAMED) & ~streams.c.name.startswith(ALONE)
 
 # Every request runs these two, and building a statement takes longer than running it.
 _ADVANCE = (
@@ -40,6 +42,8 @@ class Stored:
     scorecard: Record
     events: int
     stats: Record
+    model_name: str | None
+    bundle: str | None  # the last that it ran under, or the one that it is pinned to
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Entry:
     predictions: list[Record] = field(default_factory=list)
     changes: list[Record] = field(default_factory=list)
     thumbnails: list[Record] = field(default_factory=list)
+    comparisons: list[Record] = field(default_factory=list)
     labelled: list[PastAnswer] = field(default_factory=list)
     stream: Record = field(default_factory=dict)
     snapshot: Record | None = None
@@ -71,14 +76,14 @@ class Entry:
         return self.first + len(self.predictions) + len(self.changes)
 
 
-def claim(db: sa.Connection, key: StreamKey, fingerprint: str, new_settings: Record | None, limit: int) -> Stored:
-    """A stream that does not exist is made if there are `new_settings` for it, and room."""
+def claim(db: sa.Connection, key: StreamKey, fingerprint: str, new: Record | None = None, limit: int = 0) -> Stored:
+    """A stream that does not exist is made if there is room, with the `new` settings and model's name."""
     if not exists(db, key):
-        if new_settings is None:
+        if new is None:
             raise no_such_stream(key)
         _check_room(db, key, limit)
         identity = {"owner": key.owner, "name": key.name, "slot": slot_of(key.queue)}
-        db.execute(streams.insert().values(**identity, settings=new_settings, scorecard={}))
+        db.execute(streams.insert().values(**identity, **new, scorecard={}, bundle=fingerprint))
     # Before anything is read: this waits for the last holder's write in flight, and refuses its later ones.
     stream_id = sa.select(streams.c.id).where(is_stream(key)).scalar_subquery()
     db.execute(progress.update().where(progress.c.stream_id == stream_id).values(epoch=progress.c.epoch + 1))
@@ -89,7 +94,9 @@ def claim(db: sa.Connection, key: StreamKey, fingerprint: str, new_settings: Rec
         db.execute(progress.insert().values(stream_id=stream.id, model=fingerprint, **start))
         reached = db.execute(own).one()
     held = Claim(stream.id, fingerprint, reached.epoch)
-    return Stored(held, stream.settings, stream.scorecard, reached.events, reached.vitals)
+    return Stored(
+        held, stream.settings, stream.scorecard, reached.events, reached.vitals, stream.model_name, stream.bundle
+    )
 
 
 def history(db: sa.Connection, stored: Stored) -> History:
@@ -107,11 +114,13 @@ def exists(db: sa.Connection, key: StreamKey) -> bool:
     return db.scalar(sa.select(streams.c.id).where(is_stream(key))) is not None
 
 
-def with_setting(db: sa.Connection, shard: ShardAssignment, name: str, value: str | None = None) -> set[StreamKey]:
-    """With no `value`, those that have any."""
-    setting, own = streams.c.settings[name].as_string(), streams.select().where(shard.holds(streams.c.slot))
-    found = db.execute(own.where(setting.is_not(None) if value is None else setting == value))
-    return {StreamKey(row.owner, row.name) for row in found}
+def unusual(db: sa.Connection, shard: ShardAssignment) -> list[Any]:
+    """The streams of which a server must know something before it loads them."""
+    s, own = streams.c, shard.holds(streams.c.slot) & (streams.c.owner != NOBODY)
+    method, mode, max_error = (s.settings[name].as_string().label(name) for name in ("method", "mode", "max_error"))
+    found = sa.select(s.owner, s.name, s.model_name, s.bundle, method, mode, max_error).where(own)
+    telling = (method == "retrain-all") | (mode == "pinned") | max_error.is_not(None) | s.model_name.is_not(None)
+    return list(db.execute(found.where(telling)))
 
 
 def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
@@ -133,6 +142,11 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
         db.execute(changes.insert(), [place | row for row in entry.changes])
     if entry.thumbnails:
         db.execute(thumbnails.insert().inline(), [place | row for row in entry.thumbnails])
+    if entry.comparisons:
+        ids = comparisons.c.id
+        counted = set(db.scalars(sa.select(ids).where(ids.in_([row["id"] for row in entry.comparisons]))))
+        if new := [row | {"stream_id": claim.stream_id} for row in entry.comparisons if row["id"] not in counted]:
+            db.execute(comparisons.insert(), new)
     if entry.labelled:
         id, truths = predictions.c.id, {answer.id: answer.true_label for answer in entry.labelled}
         refused = id.in_([answer.id for answer in entry.labelled if answer.refused])
@@ -158,8 +172,8 @@ def no_such_stream(key: StreamKey) -> AcclimateError:
 
 
 def _check_room(db: sa.Connection, key: StreamKey, limit: int) -> None:
-    named = sa.select(sa.func.count()).where(streams.c.owner == key.owner, streams.c.name != UNNAMED)
-    if key.name != UNNAMED and db.scalars(named).one() >= limit:
+    named = sa.select(sa.func.count()).where(streams.c.owner == key.owner, NAMED)
+    if not key.unnamed and db.scalars(named).one() >= limit:
         raise AcclimateError(f"An owner has at most {limit:,} streams (--max-streams). Delete some.", "too_many")
 
 

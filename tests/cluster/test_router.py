@@ -9,10 +9,11 @@ from starlette.testclient import TestClient
 from acclimate.service.api.app import create_app
 from acclimate.service.api.sockets import Sockets
 from acclimate.service.cluster.router import Router
+from acclimate.service.engine.replies import Reply
 from acclimate.service.settings import ServerSettings
 
 
-def test_no_image_overtakes_one_that_a_restarting_shard_refused(bundle):
+def test_no_image_overtakes_one_that_a_restarting_shard_refused():
     received = []
 
     async def run(operation):
@@ -20,7 +21,7 @@ def test_no_image_overtakes_one_that_a_restarting_shard_refused(bundle):
         if len(received) == 1:
             await asyncio.sleep(0.2)  # so that the second waits behind it
             raise RayError
-        return []
+        return Reply("", [], [])
 
     def replies(client):
         with client.websocket_connect("ws://localhost/v1/streams/camera/ws") as socket:
@@ -30,7 +31,7 @@ def test_no_image_overtakes_one_that_a_restarting_shard_refused(bundle):
                 yield from (socket.receive_json().get("error", {}).get("code") for _ in frames)
 
     settings, shard = ServerSettings(bundle="any"), SimpleNamespace(run=SimpleNamespace(remote=run))
-    router = Router(settings, bundle.manifest, {}, [shard], dict)
+    router = Router(settings, [shard], dict)
     with TestClient(create_app(router, Sockets(router, 2), None, settings)) as client:
         assert [*replies(client), *replies(client)] == ["unavailable"] * 3 + [None] * 3
     assert received == [b"first", b"first", b"waiting", b"later"]

@@ -24,7 +24,7 @@ from acclimate.service.operations.streams import Describe
 from acclimate.service.store.predictions import register_bundle
 from acclimate.service.store.store import SERVER, Store
 from benchmarks.crashes import crash_once, losses
-from tests.helpers import assert_same_answers, engine_for, eventually, metric, predict
+from tests.helpers import assert_same_answers, eventually, host_for, metric, predict
 
 
 def test_kills_under_load_lose_nothing_acknowledged(serve, store, shifted):
@@ -92,13 +92,13 @@ def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shif
     key, released = StreamKey("local", "camera"), threading.Event()
 
     async def scenario():
-        async with engine_for(bundle_path) as engine:
+        async with host_for(bundle_path) as host:
 
             async def recorded():
-                return (await predict(engine, key.name, shifted[0]))[0].recorded
+                return (await predict(host, key.name, shifted[0]))[0].recorded
 
             await recorded()
-            store = engine.host.store
+            store = host.store
             store.submit(key, lambda db: released.wait(60), awaited=True)
             promised = 1
             while await recorded():
@@ -109,7 +109,7 @@ def test_a_stuck_database_holds_up_a_bounded_number_of_answers(bundle_path, shif
             released.set()
             while not await recorded():
                 await asyncio.sleep(0.1)
-            return later, grown, (await engine.run(Describe(key))).images - promised
+            return later, grown, (await host.run(Describe(key))).images - promised
 
     # Just the last answer is added: none that was called unrecorded was learnt from after all.
     assert asyncio.run(scenario()) == ([False] * 50, 0, 1)
@@ -120,11 +120,11 @@ def test_a_read_gives_up_on_a_stuck_database(bundle_path, monkeypatch):
     monkeypatch.setattr("acclimate.service.store.store.PATIENCE", 0.5)
 
     async def scenario():
-        async with engine_for(bundle_path) as engine:
-            store, released = engine.host.store, threading.Event()
+        async with host_for(bundle_path) as host:
+            store, released = host.store, threading.Event()
             sa.event.listen(store._database, "engine_connect", lambda _: released.wait(60))
             with pytest.raises(AcclimateError, match="store is failing"):
-                await engine.run(ListStreams(OwnerScope(), "", 10))
+                await host.run(ListStreams(OwnerScope(), "", 10))
             released.set()
 
     asyncio.run(scenario())
@@ -132,12 +132,12 @@ def test_a_read_gives_up_on_a_stuck_database(bundle_path, monkeypatch):
 
 def test_after_any_failed_write_no_answer_claims_to_be_recorded_before_it_is(bundle_path, shifted):
     async def scenario():
-        async with engine_for(bundle_path) as engine:
+        async with host_for(bundle_path) as host:
             refuse = "CREATE TRIGGER damaged BEFORE INSERT ON predictions BEGIN SELECT RAISE(ABORT, 'damaged'); END"
-            await engine.host.store.write(SERVER, lambda db: db.exec_driver_sql(refuse).close())
-            await predict(engine, "camera", shifted[0])
-            await engine.host.store.flush()
-            return [(await predict(engine, "camera", shifted[0]))[0].recorded for _ in range(3)]
+            await host.store.write(SERVER, lambda db: db.exec_driver_sql(refuse).close())
+            await predict(host, "camera", shifted[0])
+            await host.store.flush()
+            return [(await predict(host, "camera", shifted[0]))[0].recorded for _ in range(3)]
 
     assert asyncio.run(scenario()) == [False] * 3
 
@@ -146,17 +146,17 @@ def test_a_request_for_a_stream_that_is_being_put_away_blocks_nobody(bundle_path
     monkeypatch.setattr("acclimate.service.engine.cache.AT_ONCE", 1)
 
     async def scenario():
-        async with engine_for(bundle_path, stream_memory=0.001) as engine:
-            await predict(engine, "first", shifted[0])
-            queues, start, asked = engine.host.queues, engine.host.queues.start, []
+        async with host_for(bundle_path, stream_memory=0.001) as host:
+            await predict(host, "first", shifted[0])
+            queues, start, asked = host.queues, host.queues.start, []
 
             def asking_first(work):
                 if work.__name__ == "_put_away" and not asked:
-                    asked.append(predict(engine, "first", shifted[1]))
+                    asked.append(predict(host, "first", shifted[1]))
                 return start(work)
 
             monkeypatch.setattr(queues, "start", asking_first)
-            answers = await asyncio.wait_for(predict(engine, "second", shifted[0]), 20) + await asked[0]
+            answers = await asyncio.wait_for(predict(host, "second", shifted[0]), 20) + await asked[0]
             return [answer.recorded for answer in answers]
 
     assert asyncio.run(scenario()) == [True, True]
@@ -214,14 +214,14 @@ def test_the_store_s_size_levels_off(serve, shifted, tmp_path):
 
 def test_an_abandoned_sequence_is_erased(bundle_path, shifted):
     async def scenario():
-        async with engine_for(bundle_path) as engine:
+        async with host_for(bundle_path) as host:
             for name in (SEQUENCE + "7", "lasting"):
                 request = PredictRequest([Upload(shifted[0].read_bytes())])
-                await engine.run(PredictInSequence(StreamKey("local", name), request, first=True, last=False))
+                await host.run(PredictInSequence(StreamKey("local", name), request, first=True, last=False))
             left = []
             for before in (time.time() - 60, time.time() + 60):
-                await engine.host.retention.end_sequences(before)
-                reports, _ = await engine.run(ListStreams(OwnerScope(), "", 10))
+                await host.retention.end_sequences(before)
+                reports, _ = await host.run(ListStreams(OwnerScope(), "", 10))
                 left.append([json.loads(report)["name"] for report in reports])
             return left
 

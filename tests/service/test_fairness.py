@@ -13,16 +13,14 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from acclimate import AcclimateError
-from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.schemas.identity import OwnerScope, StreamKey
 from acclimate.models.schemas.reports import Label
 from acclimate.service.engine.budget import Budget, Lease
-from acclimate.service.engine.engine import Engine
 from acclimate.service.fair_queue import FairQueue
 from acclimate.service.operations.labels import add_labels
 from acclimate.service.operations.streams import Describe
 from acclimate.service.workers import Workers
-from tests.helpers import assert_same_answers, engine_for, predict
+from tests.helpers import host_for, predict
 from tests.service.test_access import FILE, KEYS
 from tests.service.test_sockets import socket_to
 
@@ -117,19 +115,19 @@ def test_a_slow_read_holds_up_no_write_and_is_no_outage(bundle_path, store, shif
     monkeypatch.setattr("acclimate.service.store.store.PATIENCE", 0.5)
 
     async def scenario(store):
-        async with engine_for(bundle_path, store) as engine:
-            await predict(engine, "camera", *shifted[:3])
-            await engine.host.store.flush()
+        async with host_for(bundle_path, store) as host:
+            await predict(host, "camera", *shifted[:3])
+            await host.store.flush()
             released = threading.Event()
 
             def slow(db):
                 with db.exec_driver_sql("SELECT id FROM predictions") as rows:
                     return rows.fetchone() and released.wait(60)
 
-            reading = asyncio.create_task(engine.host.store.read(StreamKey("greedy", ""), slow))
+            reading = asyncio.create_task(host.store.read(StreamKey("greedy", ""), slow))
             await asyncio.sleep(0.7)
-            [answer] = await predict(engine, "camera", shifted[0])
-            report = await engine.run(Describe(StreamKey("local", "camera")))
+            [answer] = await predict(host, "camera", shifted[0])
+            report = await host.run(Describe(StreamKey("local", "camera")))
             released.set()
             return answer.recorded, report.images, await reading
 
@@ -139,19 +137,19 @@ def test_a_slow_read_holds_up_no_write_and_is_no_outage(bundle_path, store, shif
 
 def test_many_labels_take_few_statements(bundle_path, store, shifted):
     async def scenario():
-        async with engine_for(bundle_path, store, method="frozen") as engine:
-            ids = [answer.id for answer in await predict(engine, "camera", *shifted[:200])]
-            await engine.host.store.flush()
+        async with host_for(bundle_path, store, method="frozen") as host:
+            ids = [answer.id for answer in await predict(host, "camera", *shifted[:200])]
+            await host.store.flush()
             statements = []
 
-            @sa.event.listens_for(engine.host.store._database, "before_cursor_execute")
+            @sa.event.listens_for(host.store._database, "before_cursor_execute")
             def count(connection, cursor, statement, parameters, context, many):
                 statements.extend([statement] * (len(parameters) if many else 1))
 
             named = [{"id": id} for id in ids * 10] + [{"stream": "camera", "ref": str(i)} for i in range(1000)]
             named += [{"id": f"{i:08x}"} for i in range(7000)]
             statuses = (
-                await add_labels(engine, OwnerScope(), [Label(**one, true_label="one") for one in named])
+                await add_labels(host, OwnerScope(), [Label(**one, true_label="one") for one in named])
             ).statuses
             return Counter(statuses), len(statements)
 
@@ -161,34 +159,19 @@ def test_many_labels_take_few_statements(bundle_path, store, shifted):
 
 def test_labels_for_many_streams_are_all_stored_with_few_in_memory(bundle_path, shifted, monkeypatch):
     async def scenario():
-        async with engine_for(bundle_path, stream_memory=0.001) as engine:
-            ids = [(await predict(engine, str(name), shifted[0]))[0].id for name in range(30)]
-            sessions, alive = engine.host.sessions, []
+        async with host_for(bundle_path, stream_memory=0.001) as host:
+            ids = [(await predict(host, str(name), shifted[0]))[0].id for name in range(30)]
+            sessions, alive = host.sessions, []
             load = sessions._load
 
             async def counted(*arguments):
-                alive.append(len(sessions._held) + len(engine.host.store._uncommitted) + len(engine.host.queues._locks))
+                alive.append(len(sessions._held) + len(host.store._uncommitted) + len(host.queues._locks))
                 return await load(*arguments)
 
             monkeypatch.setattr(sessions, "_load", counted)
-            statuses = (await add_labels(engine, OwnerScope(), [Label(id=id, true_label="one") for id in ids])).statuses
-            reports = [await engine.run(Describe(StreamKey("local", str(name)))) for name in range(30)]
+            statuses = (await add_labels(host, OwnerScope(), [Label(id=id, true_label="one") for id in ids])).statuses
+            reports = [await host.run(Describe(StreamKey("local", str(name)))) for name in range(30)]
             return statuses, [report.labels for report in reports], max(alive)
 
     statuses, counts, most_at_once = asyncio.run(scenario())
     assert statuses == ["applied"] * 30 and counts == [1] * 30 and most_at_once < 12
-
-
-def test_two_bundles_share_one_host(bundle_path, model, shifted):
-    other = Bundle.read(bundle_path)
-    other.manifest.temperature, other.manifest.fingerprint = 9, "other"
-
-    async def scenario():
-        async with engine_for(bundle_path) as first:
-            threads, second = set(threading.enumerate()), Engine(first.host, other)
-            assert set(threading.enumerate()) <= threads
-            return await asyncio.gather(predict(first, "a", *shifted[:50]), predict(second, "b", *shifted[:50]))
-
-    sharp, soft = asyncio.run(scenario())
-    assert_same_answers(sharp, model.stream().predict(shifted[:50]))
-    assert all(a.confidence > b.confidence for a, b in zip(sharp[:32], soft, strict=False))

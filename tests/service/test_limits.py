@@ -16,7 +16,7 @@ from acclimate.models.images.files import images_under
 from acclimate.service.api.app import create_app
 from acclimate.service.api.sockets import Sockets
 from acclimate.service.settings import ServerSettings
-from tests.helpers import assert_same_answers, engine_for, shared
+from tests.helpers import assert_same_answers, host_for, shared
 from tests.processes import forked_server
 
 
@@ -116,11 +116,11 @@ def test_bad_images_and_clients_that_leave_harm_no_other(client, http, model, sh
 
 def test_readiness_ends_when_a_worker_dies(bundle_path):
     async def statuses():
-        async with engine_for(bundle_path) as engine:
-            app = create_app(engine, Sockets(engine, 0), None, ServerSettings(bundle=bundle_path))
+        async with host_for(bundle_path) as host:
+            app = create_app(host, Sockets(host, 0), None, ServerSettings(bundle=bundle_path))
             async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http:
                 before = await http.get("/readyz")
-                engine.host.batcher.close()
+                host.batcher.close()
                 return [reply.status_code for reply in (before, await http.get("/readyz"), await http.get("/healthz"))]
 
     assert asyncio.run(statuses()) == [200, 503, 200]

@@ -18,7 +18,7 @@ from acclimate.service.operations.lists import ListPredictions, ListStreams
 from acclimate.service.operations.streams import Configure, Describe, Erase, Reset
 from acclimate.service.store import removal
 from acclimate.service.store.store import SERVER
-from tests.helpers import assert_same_answers, engine_for, predict
+from tests.helpers import assert_same_answers, host_for, predict
 from tests.service.test_retention import sql
 from tests.service.test_sockets import socket_to
 
@@ -27,11 +27,11 @@ CAMERA = StreamKey("local", "camera")
 
 @pytest.fixture
 def session(bundle_path, tmp_path):
-    """Runs a scenario on an engine, and the next on the same store after a restart."""
+    """Runs a scenario on an host, and the next on the same store after a restart."""
 
     async def on_an_engine(scenario):
-        async with engine_for(bundle_path, f"sqlite:///{tmp_path}/test.db") as engine:
-            return await scenario(engine)
+        async with host_for(bundle_path, f"sqlite:///{tmp_path}/test.db") as host:
+            return await scenario(host)
 
     return lambda scenario: asyncio.run(on_an_engine(scenario))
 
@@ -41,18 +41,18 @@ def test_a_method_that_cannot_be_built_changes_nothing(session, shifted, monkeyp
     def unbuildable(*_):
         raise failure
 
-    async def refused(engine):
+    async def refused(host):
         for name in ("camera", "twin"):
-            answers = await predict(engine, name, *shifted[:40])
-            await add_labels(engine, OwnerScope(), [Label(id=a.id, true_label="one") for a in answers[:10]])
+            answers = await predict(host, name, *shifted[:40])
+            await add_labels(host, OwnerScope(), [Label(id=a.id, true_label="one") for a in answers[:10]])
         for name in ("camera", "new", "newer", "newest"):
             with pytest.raises(type(failure), match="needs the extra"):
-                await engine.run(Configure(StreamKey("local", name), True, {"method": "retrain-all"}))
-        await same(engine)
+                await host.run(Configure(StreamKey("local", name), True, {"method": "retrain-all"}))
+        await same(host)
 
-    async def same(engine):
-        assert_same_answers(*[await predict(engine, name, *shifted[40:50]) for name in ("camera", "twin")])
-        reports, _ = await engine.run(ListStreams(OwnerScope(), "", 10))
+    async def same(host):
+        assert_same_answers(*[await predict(host, name, *shifted[40:50]) for name in ("camera", "twin")])
+        reports, _ = await host.run(ListStreams(OwnerScope(), "", 10))
         assert [(r["name"], r["method"]) for r in map(json.loads, reports)] == [("camera", "refit"), ("twin", "refit")]
 
     monkeypatch.setattr(Bundle, "encoder", unbuildable)
@@ -69,20 +69,20 @@ def test_an_interrupted_delete_leaves_nothing_to_see_and_is_finished_later(sessi
             raise AcclimateError("Interrupted.", "unavailable")
         return purge(db, stream_id)
 
-    async def interrupted(engine):
-        await predict(engine, "camera", *shifted[:35])
+    async def interrupted(host):
+        await predict(host, "camera", *shifted[:35])
         with monkeypatch.context() as patch:
             patch.setattr(removal, "purge", once)
-            await engine.run(Erase(CAMERA, by_operator=True))
-        assert await engine.host.store.read(SERVER, rows) == 25
+            await host.run(Erase(CAMERA, by_operator=True))
+        assert await host.store.read(SERVER, rows) == 25
 
-    async def later(engine):
-        assert await engine.run(ListPredictions(OwnerScope(), 0, 10)) == ([], None)
-        assert await engine.run(ListStreams(OwnerScope(), "", 10)) == ([], None)
-        await predict(engine, "camera", shifted[0])
-        assert (await engine.run(Describe(CAMERA))).images == 1
-        await engine.host.retention.sweep()
-        assert await engine.host.store.read(SERVER, rows) == 1
+    async def later(host):
+        assert await host.run(ListPredictions(OwnerScope(), 0, 10)) == ([], None)
+        assert await host.run(ListStreams(OwnerScope(), "", 10)) == ([], None)
+        await predict(host, "camera", shifted[0])
+        assert (await host.run(Describe(CAMERA))).images == 1
+        await host.retention.sweep()
+        assert await host.store.read(SERVER, rows) == 1
 
     monkeypatch.setattr(removal, "AT_ONCE", 10)
     session(interrupted)
@@ -91,19 +91,19 @@ def test_an_interrupted_delete_leaves_nothing_to_see_and_is_finished_later(sessi
 
 @pytest.mark.parametrize("way_out", [Reset(CAMERA, True), Configure(CAMERA, True, {"method": "frozen"})], ids=type)
 def test_missing_events_are_noticed_and_the_stream_can_start_afresh(session, model, shifted, caplog, way_out):
-    async def damage(engine):
-        await predict(engine, "camera", *shifted[:40])
+    async def damage(host):
+        await predict(host, "camera", *shifted[:40])
 
-    async def lose_some(engine):
-        await sql(engine, "DELETE FROM snapshots")
-        await sql(engine, "DELETE FROM predictions WHERE position < 7")
-        assert not (await predict(engine, "camera", shifted[0]))[0].recorded
+    async def lose_some(host):
+        await sql(host, "DELETE FROM snapshots")
+        await sql(host, "DELETE FROM predictions WHERE position < 7")
+        assert not (await predict(host, "camera", shifted[0]))[0].recorded
         with pytest.raises(AcclimateError, match=r"8 of its events are missing.* A reset"):
-            await engine.run(Configure(CAMERA, True, {"mode": "pinned"}))
-        assert (await engine.run(way_out)).images == 40
+            await host.run(Configure(CAMERA, True, {"mode": "pinned"}))
+        assert (await host.run(way_out)).images == 40
 
-    async def go_on(engine):
-        return await predict(engine, "camera", *shifted[:40])
+    async def go_on(host):
+        return await predict(host, "camera", *shifted[:40])
 
     session(damage)
     session(lose_some)

@@ -16,21 +16,21 @@ from acclimate.service.operations.lists import ListPredictions
 from acclimate.service.operations.streams import Reset
 from acclimate.service.store.expiry import fair_share
 from acclimate.service.store.store import SERVER
-from tests.helpers import assert_same_answers, engine_for, eventually, predict
+from tests.helpers import assert_same_answers, eventually, host_for, predict
 
 DAY = 86_400
 
 
-async def kept(engine):
+async def kept(host):
     """After a sweep, by owner and stream."""
-    await engine.host.store.flush()
-    await engine.host.retention.sweep()
-    found, _ = await engine.run(ListPredictions(OwnerScope(), 0, 10_000))
+    await host.store.flush()
+    await host.retention.sweep()
+    found, _ = await host.run(ListPredictions(OwnerScope(), 0, 10_000))
     return Counter(f"{past.owner}/{past.stream}" for past in found)
 
 
-def sql(engine, statement):
-    return engine.host.store.write(SERVER, lambda db: db.exec_driver_sql(statement).close())
+def sql(host, statement):
+    return host.store.write(SERVER, lambda db: db.exec_driver_sql(statement).close())
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_what_light_owners_leave_is_shared_by_the_heavy(sizes, share):
 
 def test_the_heaviest_key_pays_for_the_size(bundle_path, store, shifted):
     async def scenario():
-        async with engine_for(bundle_path, store, retention_gb=0.0001) as engine:
+        async with host_for(bundle_path, store, retention_gb=0.0001) as host:
             statements = []
-            sa.event.listen(engine.host.store._database, "before_cursor_execute", lambda *a: statements.append(a[2]))
-            await predict(engine, "camera", *shifted[:20], owner="light")
-            await predict(engine, "flood", *shifted[:200], owner="heavy")
-            return await kept(engine), statements
+            sa.event.listen(host.store._database, "before_cursor_execute", lambda *a: statements.append(a[2]))
+            await predict(host, "camera", *shifted[:20], owner="light")
+            await predict(host, "flood", *shifted[:200], owner="heavy")
+            return await kept(host), statements
 
     found, statements = asyncio.run(scenario())
     assert found["light/camera"] == 20 and 50 < found["heavy/flood"] < 120
@@ -60,11 +60,11 @@ def test_a_clock_that_jumps_ahead_and_back_neither_expires_all_nor_stops_expiry(
     monkeypatch.setattr(time, "time", lambda: real() + error[0])
 
     async def scenario():
-        async with engine_for(bundle_path, retention_days=0.5) as engine:
+        async with host_for(bundle_path, retention_days=0.5) as host:
             found = []
             for name, error[0] in (("before", 0), ("misdated", 365 * DAY), ("after", 0), ("fresh", 0.6 * DAY)):
-                await predict(engine, name, shifted[0])
-                found.append({stream.partition("/")[2] for stream in await kept(engine)})
+                await predict(host, name, shifted[0])
+                found.append({stream.partition("/")[2] for stream in await kept(host)})
             return found
 
     assert asyncio.run(scenario())[1:] == [{"before", "misdated"}, {"before", "misdated", "after"}, {"fresh"}]
@@ -75,9 +75,9 @@ def test_restarts_under_a_wrong_clock_end_no_doubt_until_it_has_lasted_a_day(bun
 
     async def run_once(days_ahead):
         monkeypatch.setattr(time, "time", lambda: real() + days_ahead * DAY)
-        async with engine_for(bundle_path, store) as engine:
-            await predict(engine, "camera", shifted[0])
-            return (await kept(engine)).total()
+        async with host_for(bundle_path, store) as host:
+            await predict(host, "camera", shifted[0])
+            return (await kept(host)).total()
 
     assert [asyncio.run(run_once(days)) for days in (0, 365, 365.6, 366.2, 366.3)] == [1, 2, 3, 4, 4]
 
@@ -91,15 +91,15 @@ def test_a_jump_is_believed_once_it_has_lasted_a_day(monkeypatch):
 
 def test_a_stream_that_cannot_be_loaded_stops_no_other_s_expiry(bundle_path, shifted, caplog):
     async def scenario():
-        async with engine_for(bundle_path, stream_memory=0.001) as engine:
+        async with host_for(bundle_path, stream_memory=0.001) as host:
             for name in ("broken", "other", "broken", "sound"):
-                await predict(engine, name, *shifted[:5])
-            await engine.host.store.flush()
-            await sql(engine, "UPDATE snapshots SET state = x'00', events = 6 WHERE stream_id = 1")
-            await sql(engine, "UPDATE predictions SET time = time - 40 * 86400")
-            left = await kept(engine)
-            await engine.run(Reset(StreamKey("local", "broken"), by_operator=True))
-            return left, await kept(engine)
+                await predict(host, name, *shifted[:5])
+            await host.store.flush()
+            await sql(host, "UPDATE snapshots SET state = x'00', events = 6 WHERE stream_id = 1")
+            await sql(host, "UPDATE predictions SET time = time - 40 * 86400")
+            left = await kept(host)
+            await host.run(Reset(StreamKey("local", "broken"), by_operator=True))
+            return left, await kept(host)
 
     assert asyncio.run(scenario()) == ({"local/broken": 5}, {})
     assert "'broken' of 'local' cannot be loaded" in caplog.text

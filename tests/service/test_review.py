@@ -18,7 +18,7 @@ from acclimate.models.schemas.reports import Label
 from acclimate.service.operations.labels import add_labels
 from acclimate.service.store import schema
 from acclimate.service.store.store import SERVER
-from tests.helpers import codes, engine_for, eventually, metric, predict
+from tests.helpers import codes, eventually, host_for, metric, predict
 from tests.service.test_retention import kept, sql
 
 
@@ -130,7 +130,7 @@ def test_thumbnails_are_the_owner_s_and_go_with_the_stream_or_the_option(serve, 
         eventually(lambda: stored() == 0)
 
 
-async def totals_are_true(engine):
+async def totals_are_true(host):
     def query(db):
         p, total = (
             schema.predictions.c,
@@ -140,22 +140,22 @@ async def totals_are_true(engine):
         assert counted == [total(p.size, ~p.kept), total(p.size, p.kept), total(schema.thumbnails.c.size)]
         return counted
 
-    return await engine.host.store.read(SERVER, query)
+    return await host.store.read(SERVER, query)
 
 
 @pytest.mark.parametrize("keep_labelled", [0, 1, 0.00002])
 def test_labelled_predictions_outlast_retention_only_under_their_own_bound(bundle_path, store, shifted, keep_labelled):
     async def scenario():
-        async with engine_for(bundle_path, store, keep_labelled=keep_labelled, keep_images=0.00005) as engine:
-            answers = await predict(engine, "busy", *shifted[:100]) + await predict(engine, "quiet", *shifted[:3])
-            await add_labels(engine, OwnerScope(), [Label(id=answer.id, true_label="one") for answer in answers[60:]])
-            assert (await kept(engine)).total() == 103
-            assert 45_000 < (await totals_are_true(engine))[2] <= 50_000
-            await sql(engine, "UPDATE predictions SET time = 1")
-            found = await kept(engine)
-            ordinary, labelled, thumbnails = await totals_are_true(engine)
+        async with host_for(bundle_path, store, keep_labelled=keep_labelled, keep_images=0.00005) as host:
+            answers = await predict(host, "busy", *shifted[:100]) + await predict(host, "quiet", *shifted[:3])
+            await add_labels(host, OwnerScope(), [Label(id=answer.id, true_label="one") for answer in answers[60:]])
+            assert (await kept(host)).total() == 103
+            assert 45_000 < (await totals_are_true(host))[2] <= 50_000
+            await sql(host, "UPDATE predictions SET time = 1")
+            found = await kept(host)
+            ordinary, labelled, thumbnails = await totals_are_true(host)
             assert ordinary == thumbnails == 0 and labelled <= keep_labelled * 1e9
-            corrected = await add_labels(engine, OwnerScope(), [Label(id=answers[-1].id, true_label="four")])
+            corrected = await add_labels(host, OwnerScope(), [Label(id=answers[-1].id, true_label="four")])
             return found, corrected.statuses
 
     found, statuses = asyncio.run(scenario())

@@ -17,7 +17,8 @@ from acclimate.service.engine.uploads import PredictRequest, Upload
 from acclimate.service.operations.lists import ListPredictions
 from acclimate.service.operations.predict import Predict
 from acclimate.service.operations.streams import Reset
-from tests.helpers import assert_same_answers, engine_for, metric, table
+from acclimate.service.store.predictions import Wanted
+from tests.helpers import assert_same_answers, host_for, metric, table
 
 
 def test_one_stream_s_learning_leaves_another_s_answers_unchanged(client, model, shifted, name):
@@ -93,18 +94,18 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
     key, quick = StreamKey("local", "ordered"), shifted[0].read_bytes()
 
     async def scenario():
-        async with engine_for(bundle_path) as engine:
+        async with host_for(bundle_path) as host:
 
             def send(data, ref):
-                return engine.run(Predict(key, PredictRequest([Upload(data, ref)])))
+                return host.run(Predict(key, PredictRequest([Upload(data, ref)])))
 
             first = send(slow.getvalue(), "slow")
-            reset = engine.run(Reset(key, by_operator=True))
+            reset = host.run(Reset(key, by_operator=True))
             second = send(quick, "quick")
             await asyncio.sleep(0)
             first.cancel()
             await second
-            found, _ = await engine.run(ListPredictions(OwnerScope(), 0, 10, stream="ordered"))
+            found, _ = await host.run(ListPredictions(OwnerScope(), 0, 10, Wanted(stream="ordered")))
             return [prediction.ref for prediction in found], (await reset).images
 
     assert asyncio.run(scenario()) == (["slow", "quick"], 1)
@@ -113,12 +114,12 @@ def test_operations_apply_in_order_of_arrival_even_if_the_caller_leaves(bundle_p
 @pytest.mark.parametrize("stream", [UNNAMED, "new", "known"])
 def test_a_refused_request_leaves_memory_without_a_collection(bundle_path, shifted, stream):
     async def scenario():
-        async with engine_for(bundle_path, threads=1) as engine:
+        async with host_for(bundle_path, threads=1) as host:
 
             async def send(name, data):
                 request = PredictRequest([Upload(data)])
                 with suppress(AcclimateError):
-                    await engine.run(Predict(StreamKey("local", name), request))
+                    await host.run(Predict(StreamKey("local", name), request))
                 return weakref.ref(request)
 
             await send("known", good := shifted[0].read_bytes())

@@ -126,7 +126,8 @@ def lively(network):
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
     with torch.no_grad():
-        network.train()(torch.randn(8, 3, 32, 32))
+        pictures = np.stack([trial_picture(32, 32, seed % 4).rotate(9 * seed) for seed in range(40)])
+        network.train()(torch.tensor(pictures).permute(0, 3, 1, 2) / 64 - 2)
     for weight in [weight for weight in network.parameters() if weight.ndim == 2][-1:]:
         torch.nn.init.normal_(weight, std=weight.shape[1] ** -0.5)
     return network.eval()
@@ -231,6 +232,7 @@ def test_a_transformers_classifier_keeps_its_names_preprocessing_and_answers(kin
     torch.manual_seed(0)
     sizes, processor, options = KINDS[kind]
     config = transformers.AutoConfig.for_model(kind, id2label=dict(enumerate(["ant", "crane", "crane"])), **sizes)
+    config.architectures = []  # DeiT has two classifiers, and transformers looks here to choose
     own = lively(transformers.AutoModelForImageClassification.from_config(config))
     for part in (own, getattr(transformers, f"{processor}ImageProcessor")(**options)):
         part.save_pretrained(tmp_path / "own")
@@ -249,7 +251,7 @@ def test_a_transformers_classifier_keeps_its_names_preprocessing_and_answers(kin
 def test_a_model_of_the_hub_answers_as_its_library_does(name, tmp_path):
     photos = [photo.resize((5 * photo.width, 5 * photo.height)) for photo in PHOTOS]
     if name.startswith("timm"):
-        own = timm.create_model(name, pretrained=True).eval()
+        own = timm.create_model(name.removeprefix("timm/"), pretrained=True).eval()
         logits = own(
             torch.stack(list(map(timm.data.create_transform(**timm.data.resolve_model_data_config(own)), photos)))
         )

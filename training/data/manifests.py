@@ -74,7 +74,7 @@ def _rows(file: Path, columns: Columns, missing: set[str]) -> list[Row]:
     required = [[kind, _SHEET[kind]] if kind in ("path", "label") else [kind] for kind in paths | labels | others]
     rows = read_table(file, wanted | {name: [name] for name in _SHEET.values()}, required, tell=True, advice=_NAME_THEM)
     if not any(kind in row for kind in paths for _, row in rows):  # a sheet, whose rows need not all be labelled yet
-        rows = [(line, _from_sheet(row)) for line, row in rows]
+        rows = [(line, _from_sheet(row, columns.image_root or file.parent)) for line, row in rows]
         rows = [(line, row) for line, row in rows if columns.label_column or row.get("label", "") not in {"", *missing}]
     elif not any("label" in row for _, row in rows):
         rows = [(line, row | ({"label": row["true_label"]} if "true_label" in row else {})) for line, row in rows]
@@ -96,9 +96,11 @@ def _rows(file: Path, columns: Columns, missing: set[str]) -> list[Row]:
     ]
 
 
-def _from_sheet(row: dict[str, str]) -> dict[str, str]:
-    """A sheet's `label`, if it has one, is the prediction."""
-    own = {kind: row[name] for kind, name in _SHEET.items() if name in row}
+def _from_sheet(row: dict[str, str], folder: Path) -> dict[str, str]:
+    """A sheet's `label`, if it has one, is the prediction. Each stream's images may be in a folder of its name."""
+    own = {"domain": ONLY_DOMAIN} | {kind: row[name] for kind, name in _SHEET.items() if name in row}
+    if "path" in own and "stream" in row and os.path.lexists(folder / row["stream"] / own["path"]):
+        own["path"] = str(Path(row["stream"], own["path"]))
     return own | {kind: cell for kind, cell in row.items() if kind != "label"}
 
 

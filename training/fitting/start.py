@@ -9,6 +9,8 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
+from ...models.bundle_files import MANIFEST
+from ...models.classifier.bundle import ONNX, Bundle
 from ...models.encoders.backbones import (
     TORCHVISION,
     TransformersBackbone,
@@ -38,6 +40,8 @@ def start(settings: TrainingSettings) -> Start:
     if settings.backbone:
         settings = settings.model_copy(update={"backbone": settings.backbone.removeprefix("timm/")})
     file, name = settings.weights, settings.backbone
+    if file and is_bundle(file):
+        return _from_bundle(Bundle.read(file), settings)
     if "/" in name.removeprefix(TORCHVISION) if name else file and (file / "preprocessor_config.json").is_file():
         settings = settings.with_defaults(backbone=file and file.resolve().name).completed()
         encoder = _from_transformers(settings)
@@ -55,6 +59,21 @@ def start(settings: TrainingSettings) -> Start:
         load_into(backbone, state, file)
     encoder = encoder_of(backbone, preprocessing)
     return Start(encoder, _with_rate(settings, encoder))
+
+
+def is_bundle(weights: Path | None) -> bool:
+    return bool(weights and (weights / MANIFEST).is_file())
+
+
+def _from_bundle(bundle: Bundle, settings: TrainingSettings) -> Start:
+    """Its encoder and preprocessing. The heads are fitted anew, since the classes and domains may differ."""
+    name = bundle.manifest.backbone
+    if name == ONNX:
+        raise AcclimateError("A model that was imported from an ONNX file cannot be trained. Use `acclimate improve`.")
+    if settings.backbone not in (None, name) or settings.changes_pixels or settings.white_level:
+        raise AcclimateError("A bundle brings its own backbone and preprocessing. Leave those options out.")
+    encoder = bundle.encoder("cpu").to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return Start(encoder, _with_rate(settings.with_defaults(backbone=name).completed(), encoder))
 
 
 def published_input(name: str) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ...models.arrays import Array, nest
-from ...models.classifier.bundle import LACKING, Bundle, Manifest, Reference, check_destination
+from ...models.bundle_files import check_destination
+from ...models.classifier.bundle import LACKING, Bundle, Manifest, Reference
 from ...models.classifier.screening import blank_features
 from ...models.encoders.runtime import OnnxRuntime
 from ...models.errors import FULL, AcclimateError, needs

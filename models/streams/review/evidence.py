@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...arrays import Array
-from ...schemas.evidence import Evidence, Interval
+from ...schemas.evidence import Comparison, Evidence, Interval, Verdict
 from ..labels import NO_LABEL
 from .betting import interval
 from .measure import Draws
@@ -27,9 +27,21 @@ def evidence_of(draws: Draws) -> Evidence:
         accuracy=accuracy_of(draws, draws.adapted),
         frozen_accuracy=accuracy_of(draws, draws.frozen),
         gain=gain,
-        verdict="helps" if gain.low > 0 else "harms" if gain.high < 0 else "undecided",
-        summary=_summary(gain, labels) + narrower,
+        verdict=_verdict(gain),
+        summary=_summary("Adapting", gain, labels) + narrower,
     )
+
+
+def comparison_of(candidate: str, wins: Array, weights: Array) -> Comparison:
+    """`wins` [N] are 1 where only the candidate was right, and −1 where only the other was.
+
+    Each image was drawn among some share of a stream's images, outside which the two agree. That share is its weight.
+    """
+    if not len(wins):
+        return Comparison(candidate=candidate)
+    gain = interval(wins * weights, np.ones(len(wins)), -float(weights.max()), float(weights.max()))
+    summary = _summary("The candidate", gain, len(wins), whose="the candidate's")
+    return Comparison(candidate=candidate, labels=len(wins), gain=gain, verdict=_verdict(gain), summary=summary)
 
 
 def accuracy_of(draws: Draws, answers: Array) -> Interval:
@@ -43,17 +55,21 @@ def _between(worst: Interval, best: Interval) -> Interval:
     return Interval(value=(worst.value + best.value) / 2, low=worst.low, high=best.high)
 
 
-def _summary(gain: Interval, labels: int) -> str:
+def _verdict(gain: Interval) -> Verdict:
+    return "helps" if gain.low > 0 else "harms" if gain.high < 0 else "undecided"
+
+
+def _summary(what: str, gain: Interval, labels: int, whose: str = "the") -> str:
     low, high = math.floor(100 * gain.low), math.ceil(100 * gain.high)
     if gain.low > 0:
-        return f"Adapting gains {low or 'up'} to {high} points here."
+        return f"{what} gains {low or 'up'} to {high} points here."
     if gain.high < 0:
-        return f"Adapting loses {-high or 'up'} to {-low} points here."
+        return f"{what} loses {-high or 'up'} to {-low} points here."
     if max(-gain.low, gain.high) <= SLIGHT:
-        return f"Adapting changes the accuracy by at most {100 * SLIGHT:.0f} points here."
+        return f"{what} changes the accuracy by at most {100 * SLIGHT:.0f} points here."
     # An interval narrows with the root of the labels. It must leave 0 behind, or else fit within the slight.
     margin = gain.value - gain.low if gain.value > 0 else gain.high - gain.value
     more = labels * ((margin / max(abs(gain.value), SLIGHT)) ** 2 - 1)
     advice = f"about {10 * max(1, math.ceil(more / 10))}" if more < MOST_ADVISED else f"over {MOST_ADVISED}"
     advice = advice if labels >= 20 else "about 40"  # too few to tell how many it will take
-    return f"Undecided: label {advice} more. So far the gain lies between {low:+} and {high:+} points."
+    return f"Undecided: label {advice} more. So far {whose} gain lies between {low:+} and {high:+} points."

@@ -16,7 +16,7 @@ from .pool import HORIZON, NOBODY, PastImages, Pool, in_pool
 from .teach import most_instructive
 
 MAX_REVIEWED = 1024
-UNASKED, TO_MEASURE, TO_TEACH = range(3)
+UNASKED, TO_MEASURE, TO_TEACH, TO_COMPARE = range(4)
 # Of a blend's first n images, this many times √n teach. The first labels teach most, and measuring takes many.
 BLEND = 3.0
 
@@ -25,7 +25,7 @@ BLEND = 3.0
 class Reviewed(LabelledExamples):
     """Images that have been asked for, or labelled, or both."""
 
-    asked: Array  # [N]: `UNASKED`, `TO_MEASURE` or `TO_TEACH`
+    asked: Array  # [N]: what for, or `UNASKED`
 
     @classmethod
     def among(cls, examples: LabelledExamples, asked: Array) -> Self:
@@ -74,6 +74,18 @@ class Review:
         self._blended += len(new) * (purpose is None)
         return new.positions
 
+    def ask_at_random(self, images: PastImages, count: int, random: Generator) -> Array:
+        """To compare the stream with another, among those of the images that are still open."""
+        pool, rows = Pool(self._sources, images, self._reviewed), list[int]()
+        for row in random.permutation(np.flatnonzero(images.positions >= self._start)):
+            if len(rows) < count and pool.open[row]:
+                pool.ask(row)
+                rows.append(row)
+        new = images.take(np.array(rows, int))
+        examples = LabelledExamples(new.positions, np.full(len(new), NO_LABEL), new.features)
+        self._keep(Reviewed.among(examples, np.full(len(new), TO_COMPARE)))
+        return new.positions
+
     def _to_teach(self, count: int) -> int:
         before, after = (min(n, round(BLEND * n**0.5)) for n in (self._blended, self._blended + count))
         return after - before
@@ -85,7 +97,7 @@ class Review:
         drawn = self._draws.positions[self._draws.positions >= positions[wanted].min()]
         shares = np.zeros(len(positions))
         shares[wanted], even = catching_up(positions[wanted] >= self._evened_to, drawn >= self._evened_to, count)
-        to_teach = self._reviewed.positions[self._reviewed.asked == TO_TEACH]
+        to_teach = self._reviewed.positions[self._reviewed.asked >= TO_TEACH]
         asked, draws = draw(pool, shares, count, calibrating_from is None, to_teach, random)
         if even and asked:
             self._evened_to = int(positions.max()) + 1
@@ -95,8 +107,7 @@ class Review:
 
     def add_labels(self, outcomes: Outcomes, features: Array, declared: bool) -> None:
         """Each image comes once. Those that are `declared` a random sample, or complete, become draws."""
-        asked = Labelled(self._reviewed.positions, self._reviewed.asked).of(outcomes.positions, 0 * outcomes.labels)
-        self._keep(Reviewed.among(LabelledExamples(outcomes.positions, outcomes.labels, features), asked))
+        asked = self.note_labelled(LabelledExamples(outcomes.positions, outcomes.labels, features))
         declared &= bool((asked == UNASKED).any())  # a round of review is no random sample, whatever the user says
         ended = outcomes.positions[(outcomes.labels == NO_LABEL) | declared]
         self._draws = self._draws.take((self._draws.gates != NOBODY) | ~np.isin(self._draws.positions, ended))
@@ -104,6 +115,12 @@ class Review:
             new = Draws.declared(outcomes.take(outcomes.labels != NO_LABEL))
             self._draws = Draws.join(self._draws, new).take(slice(-MAX_DRAWS, None))
         self._draws, self._evidence = self._draws.labelled_by(outcomes), None
+
+    def note_labelled(self, new: LabelledExamples) -> Array:
+        """Returns what each was asked for."""
+        asked = Labelled(self._reviewed.positions, self._reviewed.asked).of(new.positions, 0 * new.labels)
+        self._keep(Reviewed.among(new, asked))
+        return asked
 
     def _keep(self, new: Reviewed) -> None:
         both = Reviewed.join(self._reviewed, new).latest()
@@ -117,6 +134,11 @@ class Review:
         """Which of these images it still has [N], and their features."""
         kept = np.isin(positions, self._reviewed.positions)
         return kept, self._reviewed.features[self._reviewed.rows_of(positions[kept])].astype(np.float32)
+
+    @property
+    def compared(self) -> Array:
+        """These positions were chosen because a rival answers them otherwise, so they say nothing of the stream."""
+        return self._reviewed.positions[self._reviewed.asked == TO_COMPARE]
 
     @property
     def labelled(self) -> LabelledExamples:

@@ -1,0 +1,150 @@
+"""What `improve` makes of 100 labels from each served site.
+
+python -m benchmarks.improve WORK [--family NAME]... [--orders N]
+
+A site's first half is answered, and 100 of those images are labelled as review chooses. Its second half is measured.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from acclimate.models.arrays import Array
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.schemas.stream_settings import StreamSettings
+from acclimate.models.streams.labels import Outcomes
+from acclimate.models.streams.review.pool import PastImages
+from acclimate.models.streams.stream import Stream
+from acclimate.training.improving.improve import improved
+from acclimate.training.improving.sites import UNLABELLED, Site, SiteLabels
+
+from .cases import FAMILIES, FIELD, Case, cases, refitted
+from .tables import percent, points, print_table
+
+LABELS, ROUND, NEW_LABELS = 100, 50, 20
+LEAST = 250  # images of a site
+
+
+@dataclass(frozen=True)
+class Served:
+    site: Site
+    stream: Stream
+    later: Array  # the rows of its second half
+
+
+def served(case: Case, domain: str, seed: int) -> Served:
+    random = np.random.default_rng(seed)
+    first, later = np.array_split(random.permutation(case.rows(domain)), 2)
+    stream, z, labels = Stream(case.bundle, StreamSettings()), case.z[first], case.labels[first]
+    answers, asked = stream.predict(z), list[int]()
+    past = PastImages(answers.positions, answers.adapted_labels, answers.frozen_labels, z)
+    for _ in range(LABELS // ROUND):
+        rows = stream.review(past.take(stream.candidates()), ROUND, None, random)
+        stream.add_labels(Outcomes(rows, labels[rows], past.adapted[rows], past.frozen[rows]), z[rows])
+        asked += rows.tolist()
+    return Served(site_of(domain, z, labels, np.sort(asked)), stream, later)
+
+
+def site_of(name: str, z: Array, labels: Array, rows: Array) -> Site:
+    return Site(name, SiteLabels(z[rows], labels[rows], rows), np.delete(z, rows, 0)[-UNLABELLED:])
+
+
+def accuracy(case: Case, answerer: Bundle | Stream, rows: Array) -> float:
+    return float((answerer.predict(case.z[rows]).probabilities.argmax(1) == case.labels[rows]).mean())
+
+
+def at_its_own_site(case: Case, seed: int) -> list[float]:
+    own, old, sources = served(case, case.targets[0], seed), case.bundle, np.flatnonzero(case.held_back)
+    start = time.perf_counter()
+    new = improved(old, old.manifest.classes, [own.site])[0]
+    seconds = time.perf_counter() - start
+    carried = Stream(new, StreamSettings(), images=own.stream.counts()["images"])
+    carried.inherit(own.stream.legacy(), own.site.features)
+    answerers = old, own.stream, new, Stream(new, StreamSettings()), carried
+    at_sources = accuracy(case, new, sources) - accuracy(case, old, sources)
+    return [*(accuracy(case, one, own.later) for one in answerers), at_sources, seconds]
+
+
+def at_another_site(case: Case, seed: int) -> Iterator[list[float]]:
+    """One source domain is left out of training too. Each of the two gives labels, and the other is measured."""
+    for other in case.bundle.manifest.domains if len(case.bundle.manifest.domains) > 1 else ():
+        smaller = refitted(case, without_domain=other)
+        old, rows = smaller.bundle, np.random.default_rng(seed).permutation(smaller.rows(other))
+        new = improved(old, old.manifest.classes, [served(smaller, case.targets[0], seed).site])[0]
+        yield [
+            accuracy(case, one, rows)
+            for one in (old, new, Stream(old, StreamSettings()), Stream(new, StreamSettings()))
+        ]
+
+
+def with_a_new_class(case: Case, seed: int) -> list[float] | None:
+    """The class that is left out of training is the seed's. It has 20 of the site's 100 labels, chosen at random."""
+    classes, random = case.bundle.manifest.classes, np.random.default_rng(seed)
+    left_out, rows = seed % len(classes), random.permutation(case.rows(case.targets[0]))
+    first, later = np.array_split(rows, 2)
+    is_new = case.labels == left_out
+    if len(classes) < 3 or is_new[first].sum() < NEW_LABELS:
+        return None
+    smaller = refitted(case, without_class=left_out)
+    labels = np.where(is_new, len(classes) - 1, case.labels - (case.labels > left_out))
+    chosen = [np.flatnonzero(is_new[first])[:NEW_LABELS], np.flatnonzero(~is_new[first])[: LABELS - NEW_LABELS]]
+    site = site_of("site", case.z[first], labels[first], np.sort(np.concatenate(chosen)))
+    new = improved(smaller.bundle, [*smaller.bundle.manifest.classes, classes[left_out]], [site])[0]
+    renumbered, sources = replace(case, labels=labels), np.flatnonzero(case.held_back & ~is_new)
+    return [
+        accuracy(renumbered, new, later[is_new[later]]),
+        accuracy(renumbered, new, later[~is_new[later]]),
+        accuracy(renumbered, new, np.flatnonzero(case.held_back & is_new)),
+        accuracy(renumbered, new, sources) - accuracy(renumbered, smaller.bundle, sources),
+    ]
+
+
+def report(family: str, found: list[Case], orders: range) -> None:
+    own = {case.targets[0]: np.mean([at_its_own_site(case, seed) for seed in orders], 0) for case in found}
+    own["Mean"] = np.mean(list(own.values()), 0)
+    header = [
+        "Site",
+        "Old",
+        "Taught stream",
+        "New",
+        "New stream",
+        "Carried over",
+        "New less taught",
+        "Sources",
+        "Seconds",
+    ]
+    rows = ([name, *map(percent, f[:5]), points(f[2] - f[1]), points(f[5]), f"{f[6]:.1f}"] for name, f in own.items())
+    print_table(f"{family}: at the site that gave the labels", header, rows)
+
+    runs = np.array([run for case in found for run in at_another_site(case, 0)])
+    changes = {"Frozen": runs[:, 1] - runs[:, 0], "Adapting": runs[:, 3] - runs[:, 2]}
+    rows = ([name, len(c), points(c.mean()), points(c.min()), points(c.max())] for name, c in changes.items())
+    print_table(f"{family}: at a site that gave none", ["", "Pairs", "Mean", "Worst", "Best"], rows)
+
+    recalls = [run for case in found for seed in orders if (run := with_a_new_class(case, seed))]
+    means = [fmean(column) for column in zip(*recalls, strict=True)]
+    header = ["Runs", "Its recall", "The least", "Other classes", "Its recall at the sources", "Other classes there"]
+    row = [len(recalls), percent(means[0]), percent(min(recalls)[0]), *map(percent, means[1:3]), points(means[3])]
+    print_table(f"{family}: a new class", header, [row])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--family", action="append", choices=FAMILIES)
+    parser.add_argument("--orders", type=int, default=3)
+    arguments = parser.parse_args()
+    threadpool_limits(1, "blas")
+    for family in arguments.family or FIELD:
+        found = [case for case in cases(arguments.work, family) if len(case.rows(case.targets[0])) >= LEAST]
+        report(family, found, range(arguments.orders))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""The `/v1` routes of models and their deployments."""
+
+import asyncio
+import tempfile
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+
+from ...models.bundle_files import TAR, Files, check_size, unpacked
+from ...models.errors import AcclimateError
+from ...models.schemas.identity import checked_model_name
+from ...models.schemas.reports import ModelReport
+from ..contract import Operation, Service
+from ..operations.models import Deploy, DescribeModel, ListModels, RollBack
+from .audit import audited
+from .bodies import arriving
+from .errors import REFUSALS
+from .guard import caller_of
+from .shapes import DeploymentQuery, ModelsReply, OfModel
+
+Deployment = Annotated[DeploymentQuery, Query()]
+_BUNDLE = {"requestBody": {"required": True, "content": {TAR: {"schema": {"type": "string", "format": "binary"}}}}}
+
+
+def model_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1", responses=REFUSALS)
+    uploading = asyncio.Lock()  # a bundle is outside the budget for requests, so only one is held at a time
+
+    def check_may_change(request: Request, name: str) -> None:
+        caller_of(request).must_be_operator("deploy or roll back")
+        if not service.settings.models:
+            raise AcclimateError("This server takes no deployments. Start it with --models FOLDER.", "forbidden")
+        checked_model_name(name)
+
+    async def changed(request: Request, action: str, change: Operation[ModelReport]) -> ModelReport:
+        def facts(report: ModelReport) -> dict[str, Any]:
+            service.metrics.deployments.labels(report.name, action).inc()
+            return {"model": report.name, "bundle": report.model, "shadow": report.shadow and report.shadow.candidate}
+
+        return await audited(service.run(change), request, "Model", action, facts)
+
+    @router.get("/model")
+    async def describe_model(query: Annotated[OfModel, Query()]) -> dict[str, Any]:
+        """The manifest of the model's bundle, and the runtime in use."""
+        return await service.run(DescribeModel(query.model))
+
+    @router.get("/models")
+    async def list_models(request: Request) -> ModelsReply:
+        return ModelsReply(models=await service.run(ListModels(caller_of(request).scope(None))))
+
+    @router.put("/models/{name}", openapi_extra=_BUNDLE)
+    async def deploy(name: str, request: Request, query: Deployment) -> ModelReport:
+        """Takes a tar file of a bundle, and serves it under this name, or beside it as a shadow."""
+        check_may_change(request, name)
+        check_size(int(request.headers.get("content-length", 0)))
+        async with uploading:
+            change = Deploy(name, query.shadow, await _uploaded(request))
+            return await changed(request, "shadowed" if query.shadow else "deployed", change)
+
+    @router.post("/models/{name}/rollback")
+    async def roll_back(name: str, request: Request, query: Deployment) -> ModelReport:
+        """Returns to the earlier bundle. With `shadow`, it only ends the shadow."""
+        check_may_change(request, name)
+        return await changed(request, "rolled back", RollBack(name, query.shadow))
+
+    return router
+
+
+async def _uploaded(request: Request) -> Files:
+    try:
+        with tempfile.TemporaryFile() as file:
+            async for chunk in arriving(request):
+                check_size(file.tell() + len(chunk))
+                await asyncio.to_thread(file.write, chunk)
+            file.seek(0)
+            return await asyncio.to_thread(unpacked, file)
+    except OSError as error:
+        raise AcclimateError(
+            f"Cannot hold the upload in the temporary folder: {error.strerror}.", "unavailable"
+        ) from None

@@ -1,0 +1,1 @@
+"""Which bundle each model serves, and the folder that keeps them."""

@@ -1,0 +1,106 @@
+"""Where a server's bundles come from. Every method may block."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from ...models.bundle_files import MANIFEST, Files, read_folder, write_durably, write_folder
+from ...models.classifier.bundle import Bundle
+from ...models.errors import AcclimateError
+from ...models.schemas.identity import FIRST_MODEL, checked_model_name
+from ..settings import ServerSettings
+from .catalogue import FORMAT_VERSION, Catalogue, Model
+
+CATALOGUE, BUNDLES = "models.json", ".bundles"
+
+
+class Shelf(Protocol):
+    def catalogue(self) -> Catalogue: ...
+
+    def bundle(self, fingerprint: str) -> Bundle: ...
+
+
+@dataclass(frozen=True)
+class OneBundle:
+    """That of a server with no `--models`."""
+
+    only: Bundle
+
+    def catalogue(self) -> Catalogue:
+        fingerprint = self.only.manifest.fingerprint
+        return Catalogue(models={FIRST_MODEL: Model(current=fingerprint)}, at_hand=frozenset([fingerprint]))
+
+    def bundle(self, fingerprint: str) -> Bundle:
+        return self.only
+
+
+@dataclass(frozen=True)
+class ModelsFolder:
+    """A bundle is whole on disk before the catalogue names it, and the catalogue changes in one step."""
+
+    path: Path
+
+    def catalogue(self) -> Catalogue:
+        file, catalogue = self.path / CATALOGUE, Catalogue()
+        try:
+            if file.exists():
+                catalogue = Catalogue.model_validate_json(file.read_bytes())
+        except ValidationError:
+            raise AcclimateError(f"{file} is damaged. Restore it, or remove it and deploy again.") from None
+        if catalogue.format_version > FORMAT_VERSION:
+            raise AcclimateError(f"{file} was written by a later version. Upgrade Acclimate.")
+        at_hand = frozenset(path.name for path in (self.path / BUNDLES).glob("[!.]*"))
+        return catalogue.model_copy(update={"at_hand": at_hand})
+
+    def bundle(self, fingerprint: str) -> Bundle:
+        return Bundle.read(self.path / BUNDLES / fingerprint)
+
+    def add(self, fingerprint: str, files: Files) -> None:
+        if not (place := self.path / BUNDLES / fingerprint).exists():
+            write_folder(files, place)
+
+    def write(self, catalogue: Catalogue) -> None:
+        write_durably(draft := self.path / BUNDLES / f".{CATALOGUE}", catalogue.model_dump_json(indent=2).encode())
+        draft.replace(self.path / CATALOGUE)
+
+    def keep_only(self, fingerprints: Collection[str]) -> None:
+        """It also clears what a kill left."""
+        for place in (self.path / BUNDLES).iterdir():
+            if place.name not in fingerprints and place.is_dir():
+                shutil.rmtree(place.rename(place.with_name(f".{place.name}")))
+
+
+@contextmanager
+def opened_shelf(settings: ServerSettings) -> Iterator[Shelf]:
+    if not settings.models:
+        assert settings.bundle
+        yield OneBundle(Bundle.read(settings.bundle))
+        return
+    folder = ModelsFolder(settings.models.resolve())
+    if (folder.path / MANIFEST).exists():
+        raise AcclimateError(f"{settings.models} is a bundle. Give --models a folder of its own, which may be new.")
+    (folder.path / BUNDLES).mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(folder.path / BUNDLES / ".lock", timeout=0))
+        except Timeout:
+            raise AcclimateError(f"Another server is using {settings.models}. Choose another --models.") from None
+        _take_in(folder, settings.bundle)
+        yield folder
+
+
+def _take_in(folder: ModelsFolder, default: Path | None) -> None:
+    """The bundle that `serve` was given, and those that stand in the folder under their models' names."""
+    found = {file.parent.name: file.parent for file in sorted(folder.path.glob(f"[!.]*/{MANIFEST}"))}
+    catalogue = folder.catalogue()
+    for name, path in (found | ({FIRST_MODEL: default} if default else {})).items():
+        fingerprint = Bundle.of(files := read_folder(path), f"The bundle {path}").manifest.fingerprint
+        folder.add(fingerprint, files)
+        catalogue = catalogue.given(checked_model_name(name), fingerprint, default=path is default)
+    folder.write(catalogue)

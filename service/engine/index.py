@@ -1,0 +1,37 @@
+"""What must be known of streams without loading them, even while the store fails."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...models.schemas.identity import StreamKey
+from .private import PrivateEncoders
+from .session import Session
+
+
+class StreamIndex:
+    def __init__(self, rows: Iterable[Any], max_private: int) -> None:
+        """From the store's `unusual` streams."""
+        self.private_encoders = PrivateEncoders(set(), max_private)
+        self.with_max_error = set[StreamKey]()
+        self.models: dict[StreamKey, str] = {}  # of those that name theirs
+        self.pinned: dict[StreamKey, str] = {}  # with the approved bundle
+        for row in rows:
+            key = StreamKey(row.owner, row.name)
+            pinned_to = row.bundle if row.mode == "pinned" and not key.unnamed else None
+            self._note(key, row.method == "retrain-all", bool(row.max_error), row.model_name, pinned_to)
+
+    def note(self, session: Session) -> None:
+        settings = session.stream.settings
+        self._note(session.key, settings.private_encoder, bool(settings.max_error), session.model, session.pinned_to)
+
+    def forget(self, key: StreamKey) -> None:
+        self._note(key, False, False, None, None)
+
+    def _note(self, key: StreamKey, private: bool, max_error: bool, model: str | None, pinned_to: str | None) -> None:
+        for keys, belongs in ((self.private_encoders.holders, private), (self.with_max_error, max_error)):
+            (keys.add if belongs else keys.discard)(key)
+        for values, value in ((self.models, model), (self.pinned, pinned_to)):
+            if value:
+                values[key] = value
+            else:
+                values.pop(key, None)

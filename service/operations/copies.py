@@ -1,0 +1,61 @@
+"""Starting a sibling from a stream, and making a bundle of one."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ...models.arrays import Tensors
+from ...models.bundle_files import packed
+from ...models.errors import AcclimateError
+from ...models.schemas.reports import StreamReport
+from ...models.schemas.stream_settings import StreamSettings
+from ...models.streams.copies import exported, sibling_state
+from ..engine.host import Host
+from ..engine.models import Placement
+from ..engine.session import Session
+from ..store import streams
+from .streams import OnStream
+
+
+@dataclass(frozen=True)
+class Sibling:
+    model: str
+    fingerprint: str
+    settings: StreamSettings
+    state: Tensors
+
+
+@dataclass(frozen=True)
+class ReadSibling(OnStream[Sibling]):
+    """The first half of a copy. The second may run on another shard."""
+
+    async def _in_turn(self, host: Host) -> Sibling:
+        place = host.models.place(self.key)
+
+        def sibling(session: Session) -> Sibling:
+            return Sibling(
+                place.model, place.engine.fingerprint, session.stream.settings, sibling_state(session.stream)
+            )
+
+        return await host.sessions.change(place, self.key, sibling)
+
+
+@dataclass(frozen=True)
+class StartSibling(OnStream[StreamReport]):
+    sibling: Sibling
+
+    async def _in_turn(self, host: Host) -> StreamReport:
+        key, sibling = self.key, self.sibling
+        if await host.store.write(key, streams.exists, key):
+            raise AcclimateError(f"There is a stream {key.name!r} already. Delete it, or choose another name.")
+        place = Placement(sibling.model, await host.models.prepare(sibling.fingerprint))
+        await host.sessions.change(place, key, partial(Session.start_from, state=sibling.state), sibling.settings)
+        return await self._report(host)
+
+
+@dataclass(frozen=True)
+class ExportStream(OnStream[bytes]):
+    """As the tar file of a bundle."""
+
+    async def _in_turn(self, host: Host) -> bytes:
+        bundle = await host.sessions.change(host.models.place(self.key), self.key, lambda own: exported(own.stream))
+        return await host.learners.run(self.key, lambda: packed(bundle.sealed()))

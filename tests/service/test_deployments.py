@@ -1,0 +1,323 @@
+"""Several models on one server, and changing their bundles while it runs."""
+
+import io
+import json
+import shutil
+import socket
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+import pytest
+from websockets.sync.client import connect
+
+import acclimate
+from acclimate import AcclimateError
+from acclimate.models.bundle_files import MAX_BUNDLE, packed, read_folder
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.service.deployment.catalogue import MAX_EARLIER, Catalogue
+from acclimate.service.deployment.shelf import opened_shelf
+from acclimate.service.engine.host import Host
+from acclimate.service.settings import ServerSettings
+from tests.helpers import assert_same_answers, codes, eventually, metric, table
+from tests.processes import Command, run
+
+
+def fingerprint(path):
+    return Bundle.read(path).manifest.fingerprint
+
+
+def taught(client, name, files, labels=40):
+    answers = (stream := client.stream(name)).predict(files)
+    client.label({"id": a.id, "true_label": file.parent.name} for a, file in zip(answers[:labels], files, strict=False))
+    return stream, answers
+
+
+def accuracy(answers, files):
+    return np.mean([answer.label == file.parent.name for answer, file in zip(answers, files, strict=True)])
+
+
+@pytest.fixture
+def deploying(serve, tmp_path):
+    return lambda *options, **more: serve("--models", tmp_path / "models", *options, **more)
+
+
+def test_a_server_with_no_models_folder_takes_no_deployment(client, http, softer):
+    with pytest.raises(AcclimateError, match="Start it with --models"):
+        client.deploy(softer)
+    assert http.post("/v1/models/acclimate/rollback").status_code == 403
+    assert [(model.name, model.default) for model in client.models()] == [("acclimate", True)]
+    with pytest.raises(AcclimateError, match="Unknown model 'other'"):
+        client.model("other")
+
+
+def test_models_answer_under_their_own_names_and_last_across_a_restart(tmp_path, bundle_path, other_encoder, shifted):
+    @contextmanager
+    def started():
+        options = "--models", tmp_path / "models", "--port", 0, "--store", f"sqlite:///{tmp_path}/a.db"
+        with Command("serve", *options, "--device", "cpu") as server, acclimate.Client(server.url()) as client:
+            client.url, client.http = server.url(), client._transport.http
+            yield client
+
+    own = {"digits": acclimate.load(bundle_path), "zählen": acclimate.load(other_encoder)}
+    with started() as client:
+        with pytest.raises(AcclimateError, match="no model yet"):
+            client.predict(shifted[0])
+        for name, path in zip(own, (bundle_path, other_encoder), strict=True):
+            assert name in run("deploy", path, "--url", client.url, "--model", name).stdout
+        client.stream("a").predict(shifted[:3])
+        client.stream("b", model="zählen").predict(shifted[:3])
+    with started() as client:
+        assert [(model.name, model.default) for model in client.models()] == [("digits", True), ("zählen", False)]
+        assert_same_answers(client.predict(shifted[:4]), own["digits"].predict(shifted[:4]))
+        assert_same_answers(client.predict(shifted[:4], model="zählen"), own["zählen"].predict(shifted[:4]))
+        assert_same_answers(client.stream("b").predict(shifted[:4]), own["zählen"].predict(shifted[:4]))
+        assert [(s.name, s.model_name, s.images) for s in client.streams()] == [("a", "digits", 3), ("b", "zählen", 7)]
+        with pytest.raises(AcclimateError, match="belongs to the model 'digits'"):
+            client.stream("a", model="zählen").predict(shifted[0])
+
+        for name, model in own.items():
+            assert client.http.get(f"/v2/models/{name}").json()["properties"]["fingerprint"] == model.fingerprint
+            pixels = {"name": "image", "datatype": "UINT8", "shape": [1, 9, 9, 3], "data": [0] * 243}
+            body = {"inputs": [pixels], "parameters": {"sequence_id": 1, "sequence_start": True}}
+            assert client.http.post(f"/v2/models/{name}/infer", json=body).json()["model_name"] == name
+        assert client.http.get("/v2/models/third/ready").status_code == 404
+        assert metric(client.http, "acclimate_model_predictions_total", model="zählen") == 9
+        assert metric(client.http, "acclimate_stream_images", model="zählen", stream="b") == 7
+
+
+def test_bundles_in_the_folder_are_served_and_share_their_encoder(tmp_path, bundle_path, softer, other_encoder):
+    for name, path in {"a": bundle_path, "b": softer, "c": other_encoder}.items():
+        shutil.copytree(path, tmp_path / name)
+    with opened_shelf(settings := ServerSettings(models=tmp_path, store="none", device="cpu")) as shelf:
+        (host := Host(settings, shelf)).models.start()
+        with pytest.raises(AcclimateError, match="Another server"), opened_shelf(settings):
+            pass
+    host.store.close()
+    a, b, c = map(host.models.engine, "abc")
+    assert a._runtime is b._runtime is not c._runtime
+    assert a.bundle.graphs is b.bundle.graphs
+
+
+def test_no_request_fails_and_no_socket_closes(deploying, bundle_path, softer, other_encoder, shifted):
+    with deploying() as client, ThreadPoolExecutor() as threads:
+        stop, seen = threading.Event(), set()
+
+        def over_a_socket():
+            with connect(f"{client.url.replace('http', 'ws')}/v1/streams/socket/ws") as frames:
+                while not stop.is_set():
+                    for file in shifted[:8]:
+                        frames.send(file.read_bytes())
+                    seen.update(json.loads(frames.recv())["model"] for _ in range(8))
+
+        def labelling():
+            given = 0
+            while not stop.is_set():
+                answers = client.stream("rest").predict(shifted[:4])
+                assert all(answer.recorded for answer in answers)
+                assert set(client.label({"id": a.id, "true_label": "one"} for a in answers)) <= {"applied", "recorded"}
+                given += 4
+            return given
+
+        load = [threads.submit(work) for work in (over_a_socket, labelling)]
+        try:
+            for path in (softer, other_encoder):
+                assert client.deploy(path).model == fingerprint(path)
+                eventually(lambda path=path: fingerprint(path) in seen or load[0].done())
+            assert [client.rollback().model for _ in range(2)] == [fingerprint(softer), fingerprint(bundle_path)]
+        finally:
+            stop.set()
+        assert [work.result() for work in load][1] == client.stream("rest").describe().labels
+        with pytest.raises(AcclimateError, match="no earlier bundle"):
+            client.rollback()
+
+
+def test_a_stream_carries_over_and_a_rollback_restores_it(deploying, store, softer, shifted):
+    with deploying(store=store) as client:
+        (stream, answers), (twin, _) = (taught(client, name, shifted[:200]) for name in ("camera", "twin"))
+        stream.configure(runs=False), twin.configure(runs=False)
+        expected, later = twin.predict(shifted[200:]), shifted[200:]
+        client.deploy(softer)
+        carried = stream.predict(later)
+        assert accuracy(carried, later) >= accuracy(expected, later) - 0.03
+        assert (
+            accuracy(carried[:32], later[:32]) > accuracy(client.stream("new").predict(later[:32]), later[:32]) + 0.05
+        )
+        assert client.label([{"id": answers[100].id, "true_label": shifted[100].parent.name}]) == ["applied"]
+    with deploying(store=store, kill=True) as client:  # the bundle on the command line is no news
+        assert client.model()["fingerprint"] == fingerprint(softer)
+        client.rollback()
+        assert client.stream("camera").describe().images == 200
+        assert_same_answers(client.stream("camera").predict(later), expected)
+        client.deploy(softer)
+        assert (report := client.stream("camera").describe()).images == 400
+        assert (report.labels, report.model) == (41, fingerprint(softer))
+
+
+def test_a_late_label_replays_after_a_kill(deploying, softer, shifted):
+    with deploying(kill=True) as client:
+        early = [client.stream(name).predict(shifted[:64]) for name in "ab"]
+        client.deploy(softer)
+        for answers in early:
+            client.label({"id": a.id, "true_label": f.parent.name} for a, f in zip(answers, shifted, strict=False))
+        expected = client.stream("a").predict(shifted[64:96])
+    with deploying() as client:
+        assert_same_answers(client.stream("b").predict(shifted[64:96]), expected)
+        assert accuracy(expected, shifted[64:96]) > 0.8
+
+
+def test_a_pinned_stream_keeps_its_answers_until_it_is_released(deploying, serve, other_encoder, shifted):
+    with deploying() as client:
+        stream, _ = taught(client, "line", shifted[:100])
+        approved_under, approved = stream.configure(mode="pinned").model, stream.predict(shifted[100:130])
+        client.deploy(other_encoder)
+        assert (table(stream.predict(shifted[100:130])) == table(approved)).all()
+    with serve(bundle=other_encoder) as client:
+        assert "pin_lost" in codes(client.stream("line").describe())
+        client.stream("line").predict(shifted[0])
+        assert metric(client.http, "acclimate_stream_status_reason", code="pin_lost") == 1
+        assert f"'line' of 'local' was pinned under the bundle {approved_under}" in client.process.printed()
+    with deploying() as client:
+        stream = client.stream("line")
+        assert (table(stream.predict(shifted[100:130])) == table(approved)).all()
+        assert "pin_lost" not in codes(stream.describe())
+        assert stream.configure(mode="live").model == fingerprint(other_encoder)
+
+
+def test_a_retry_across_a_deployment_gets_the_first_answer(deploying, bundle_path, other_encoder, shifted):
+    with deploying() as client:
+
+        def send():
+            headers = {"Idempotency-Key": "once"}
+            return client.http.post("/v1/streams/a/predict", content=shifted[0].read_bytes(), headers=headers).json()
+
+        first = send()
+        client.deploy(other_encoder)
+        assert send() == first
+
+
+@pytest.mark.parametrize("encoder", ["same", "other"])
+def test_review_proves_a_shadow_better(deploying, store, bundle_path, worse, other_encoder, shifted, digits, encoder):
+    files = list(np.random.default_rng(0).permutation(sorted((digits / "upright").glob("*/*.png"))))
+    candidate, by_ref = bundle_path if encoder == "same" else other_encoder, {str(file): file for file in files}
+    with deploying(bundle=worse, store=store) as client:
+        (stream := client.stream("camera")).configure(method="frozen")
+        assert client.deploy(candidate, shadow=True).model == fingerprint(worse)
+        assert_same_answers(stream.predict(files, refs=list(by_ref)), acclimate.load(worse).predict(files))
+        asked = stream.review(40)
+        assert len(asked) == 40 and all(past.candidate_label != past.label for past in asked)
+        client.label({"id": past.id, "true_label": by_ref[past.ref].parent.name} for past in asked)
+
+        found = stream.describe().shadow
+        truth = accuracy(acclimate.load(candidate).predict(files), files) - accuracy(client.predict(files), files)
+        assert (found.verdict, found.labels) == ("helps", 40) and found.gain.low <= truth <= found.gain.high
+        assert client.models()[0].shadow == found
+        assert "The candidate gains" in run("models", "--url", client.url).stdout
+        assert not {past.id for past in asked} & {past.id for past in stream.review(10, purpose="measure")}
+        promoted = client.deploy(candidate)
+        assert (promoted.model, promoted.shadow) == (fingerprint(candidate), None)
+
+
+def test_complete_labels_prove_a_shadow_worse(deploying, bundle_path, worse, digits):
+    files = sorted((digits / "upright").glob("*/*.png"))[::2]
+    with deploying("--method", "frozen") as client:
+        client.deploy(worse, shadow=True)
+        answers = client.stream("camera").predict(files)
+        labels = [{"id": a.id, "true_label": file.parent.name} for a, file in zip(answers, files, strict=True)]
+        for _ in range(2):
+            client.label(labels, sample="complete")
+        assert (found := client.models()[0].shadow).verdict == "harms" and found.labels == len(files)
+        ended = client.rollback(shadow=True)
+        assert (ended.model, ended.shadow) == (fingerprint(bundle_path), None)
+
+
+def with_external_weights(bundle, secret):
+    graph = onnx.load_from_string(bundle.graphs["fp32"])
+    tensor = max(graph.graph.initializer, key=lambda one: len(one.raw_data))
+    secret.write_bytes(tensor.raw_data)
+    onnx.external_data_helper.set_external_data(tensor, secret.name)
+    tensor.ClearField("raw_data")
+    return graph.SerializeToString()
+
+
+def test_a_bad_bundle_leaves_the_old_one_serving(deploying, bundle_path, bundle, softer, shifted, tmp_path):
+    def changed(tensors=None, graph=None, **fields):
+        new = bundle.derived(tensors or {}, temperature=7, **fields)
+        return packed(Bundle(new.manifest, new.tensors, {"fp32": graph or bundle.graphs["fp32"]}).sealed())
+
+    with tarfile.open(fileobj=(linked := io.BytesIO()), mode="w") as archive:
+        for name in read_folder(softer):
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = tarfile.SYMTYPE, str(softer / name)
+            archive.addfile(member)
+    bodies = {
+        "not a whole, uncompressed tar": [
+            b"",
+            b"nonsense" * 200,
+            linked.getvalue(),
+            packed(read_folder(softer))[:9000],
+        ],
+        "does not match its checksum": [packed({**read_folder(softer), "encoder.onnx": b"other"})],
+        "does not run": [changed(graph=b"no graph"), changed({"heads.bias": np.nan * bundle.heads.bias})],
+        "another file": [changed(graph=with_external_weights(bundle, tmp_path / "secret"))],
+        "is an address": [changed(backbone="hf-hub:someone/model")],
+        "sets backbone": [changed(backbone_config={"model_type": "dpt", "inner": {"backbone": "someone/model"}})],
+    }
+    with deploying() as client:
+        for cause, own in bodies.items():
+            for body in own:
+                assert cause in client.http.put("/v1/models/acclimate", content=body).json()["error"]["message"]
+        with client.http.stream("PUT", "/v1/models/.hidden", content=packed(read_folder(softer))) as reply:
+            assert reply.status_code == 422
+        with socket.create_connection((client.http.base_url.host, client.http.base_url.port)) as connection:
+            connection.sendall(
+                b"PUT /v1/models/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (MAX_BUNDLE + 1)
+            )
+            assert b" 413 " in connection.recv(100)
+        assert [model.model for model in client.models()] == [fingerprint(bundle_path)]
+        assert client.predict(shifted[0])[0].recorded
+        assert [path.name for path in (tmp_path / "models" / ".bundles").glob("[!.]*")] == [fingerprint(bundle_path)]
+
+
+def test_only_an_operator_deploys_and_the_log_says_who(deploying, softer, tmp_path):
+    (keys := tmp_path / "keys.toml").write_text(f'[clients]\ncam = "{"c" * 16}"\n[operators]\nana = "{"o" * 16}"\n')
+    with deploying("--api-keys", keys) as served:
+        client, operator = (acclimate.Client(served.url, api_key=letter * 16, retries=0) for letter in "co")
+        for refused in (
+            lambda: client.deploy(softer),
+            client.rollback,
+            lambda: client.stream("a").export(tmp_path / "b"),
+        ):
+            with pytest.raises(AcclimateError, match="Only an operator"):
+                refused()
+        operator.deploy(softer), operator.rollback()
+        log = served.process.printed()
+        assert f'Model deployed: {{"caller": "ana", "model": "acclimate", "bundle": "{fingerprint(softer)}"' in log
+        assert 'Model rolled back: {"caller": "ana"' in log
+
+
+@pytest.mark.parametrize("seconds", [0.02, pytest.param(0.05, marks=pytest.mark.release), 0.1])
+def test_a_kill_during_a_deployment_leaves_a_whole_bundle(deploying, bundle_path, other_encoder, shifted, seconds):
+    serving = {fingerprint(bundle_path), fingerprint(other_encoder)}
+    with deploying() as client:
+        threading.Timer(seconds, client.process.kill).start()
+        with pytest.raises(AcclimateError, match="No answer"):
+            while True:
+                client.deploy(other_encoder), client.stream("a").predict(shifted[0]), client.rollback()
+    with deploying() as client:
+        assert client.model()["fingerprint"] in serving
+        assert client.stream("a").predict(shifted[0])[0].recorded
+        assert client.deploy(other_encoder).model == fingerprint(other_encoder)
+
+
+def test_the_catalogue_keeps_a_bounded_history_and_notices_a_new_given_bundle():
+    catalogue = Catalogue().deployed("first", "x").given("acclimate", "a", default=True)
+    assert catalogue.named(None)[0] == "acclimate"
+    for number in range(2 * MAX_EARLIER):
+        catalogue = catalogue.deployed("acclimate", str(number))
+    assert len(catalogue.bundles) == MAX_EARLIER + 2
+    assert catalogue.given("acclimate", "a", default=True) == catalogue
+    assert catalogue.given("acclimate", "b", default=True).named(None)[1].current == "b"

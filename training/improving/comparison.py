@@ -1,0 +1,73 @@
+"""The old bundle against the new, on labels that were held back."""
+
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from ...models.arrays import Array
+from ...models.schemas.evidence import Interval
+
+FOLDS = 4
+Z = 1.96
+
+
+class Compared(BaseModel):
+    """The frozen models' accuracies, with 95% intervals."""
+
+    labels: int
+    old: Interval
+    new: Interval
+    gain: Interval
+
+    @classmethod
+    def of(cls, old: Array, new: Array) -> Self:
+        """From whether each image [N] was answered rightly."""
+        return cls(labels=len(old), old=wilson(old), new=wilson(new), gain=paired(old, new))
+
+
+class Improvement(BaseModel):
+    model: str
+    """The new bundle's fingerprint."""
+    domains: list[str]
+    """The sites that got heads."""
+    new_classes: list[str]
+    sites: dict[str, Compared]
+    overall: Compared | None
+    better: bool
+    summary: str
+
+
+def summary_of(overall: Compared | None) -> str:
+    if not overall:
+        return "The new bundle is not shown to be better: the old one has learnt from all these labels already."
+    low, high = math.floor(100 * overall.gain.low), math.ceil(100 * overall.gain.high)
+    if overall.gain.low > 0:
+        return f"The new bundle is better, by {low or 'up'} to {high} points."
+    if overall.gain.high < 0:
+        return f"The new bundle is not better: it loses {-high or 'up'} to {-low} points. Check the labels."
+    return f"The new bundle is not better beyond chance: its gain lies between {low:+} and {high:+} points."
+
+
+def folds_of(labels: Array) -> Array:
+    """Each class is cut into runs, so that the frames of one burst are mostly held back together."""
+    folds = np.zeros(len(labels), int)
+    for label in np.unique(labels):
+        own = labels == label
+        folds[own] = (np.arange(own.sum()) * FOLDS // own.sum() + label) % FOLDS
+    return folds
+
+
+def wilson(right: Array) -> Interval:
+    n, p = len(right), float(right.mean())
+    centre, margin = (n * p + Z**2 / 2) / (n + Z**2), Z * math.sqrt(n * p * (1 - p) + Z**2 / 4) / (n + Z**2)
+    return Interval(value=p, low=max(0, centre - margin), high=min(1, centre + margin))
+
+
+def paired(old: Array, new: Array) -> Interval:
+    """Bonett and Price's (2012): Wald's, with one more image in favour of each."""
+    n = len(old) + 2
+    won, lost = ((new & ~old).sum() + 1) / n, ((old & ~new).sum() + 1) / n
+    margin = Z * math.sqrt((won + lost - (won - lost) ** 2) / n)
+    return Interval(value=new.mean() - old.mean(), low=max(-1, won - lost - margin), high=min(1, won - lost + margin))

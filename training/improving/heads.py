@@ -1,0 +1,78 @@
+"""Gives each site a head, keeps the old heads as they are, and learns which head an image belongs to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...models.arrays import Array, one_hot, softmax
+from ...models.classifier.bundle import Bundle
+from ...models.classifier.heads import Heads
+from ...models.schemas.rule import Rule
+from .logistic import Examples, corrected, logits
+from .sites import LEAST_LABELS, Site
+from .stand_ins import StandIns
+
+# γ is high, because the old heads share the belief that an image is the sources', and must still outweigh every site.
+RULE = Rule(selection="nnm", gamma=20)
+DECAY, SITE_DECAY = 100.0, 20.0
+GUESS_WEIGHT = 0.5  # of an image that only its stream has answered, against a labelled one
+DOMAIN_WEIGHT = 500  # images that each site counts as, when domains are told apart
+SOURCES_COUNT = 2  # sites. An image in doubt goes to the old heads, which have seen far more.
+SOURCES = "sources"  # the head of a bundle that had only a pooled one
+
+
+def fitted_heads(
+    bundle: Bundle, classes: int, sites: Sequence[Site], headed: Sequence[str], sources: StandIns
+) -> tuple[list[str | None], Heads]:
+    """With the domain of each. The sites that are not `headed` teach only the pooled head and the new classes."""
+    known, old_output = len(bundle.manifest.classes), bundle.predict(sources.features)
+    old = np.dstack([bundle.heads.weight, bundle.heads.bias]) / np.float32(bundle.manifest.temperature)
+    old = np.concatenate([old, old.mean(1, keepdims=True).repeat(classes - known, 1)], axis=1)
+    labelled = {s.name: Examples.of(s.labelled.features, one_hot(s.labelled.labels, classes)) for s in sites}
+    as_before = Examples.of(sources.features, np.pad(old_output.probabilities, [(0, 0), (0, classes - known)]))
+    everything = Examples.join(as_before, *labelled.values())
+    if classes > known:
+        old += corrected(old[-1], everything, DECAY, fixed=known) - old[-1]
+    pooled = corrected(old[-1], everything, DECAY)
+
+    kept = _kept_heads(bundle, headed) if len(sources.features) else {}
+    own = [site for site in sites if site.name in headed]
+    groups = SOURCES_COUNT + len(set(kept) & set(bundle.manifest.training.get("sites", ())))
+    telling = _telling(sources.features, old_output.weights[:, list(kept.values())], groups, own)
+    heads = [*old[list(kept.values())], *(_head_of(site, bundle, pooled, labelled[site.name]) for site in own), pooled]
+    centres = [*bundle.heads.centres[list(kept.values())], *(site.features.mean(0) for site in own)]
+    weights, centres = np.stack(heads), [*centres, bundle.heads.centres[-1]]
+    parts = weights[..., :-1], weights[..., -1], np.stack(centres), telling[:, :-1], telling[:, -1]
+    return [*kept, *(site.name for site in own), None], Heads(*(np.ascontiguousarray(p, np.float32) for p in parts))
+
+
+def with_heads(sites: Sequence[Site]) -> list[str]:
+    return [site.name for site in sites if len(site.labelled) >= LEAST_LABELS]
+
+
+def _kept_heads(bundle: Bundle, replaced: Sequence[str]) -> dict[str, int]:
+    names = bundle.manifest.heads if bundle.manifest.rule.selection != "pooled" else []
+    kept = {name: h for h, name in enumerate(names) if name is not None and name not in replaced}
+    return kept or {SOURCES + "*" * (SOURCES in replaced): -1}
+
+
+def _head_of(site: Site, bundle: Bundle, pooled: Array, labelled: Examples) -> Array:
+    """It learns from the labels, and from what the taught stream makes of the site's other images."""
+    guesses = site.taught_answers(bundle)
+    if len(pooled) > (known := guesses.shape[1]):  # a stream cannot answer with a new class
+        new = softmax(logits(corrected(pooled, labelled, SITE_DECAY), site.unlabelled))[:, known:]
+        guesses = np.hstack([guesses * (1 - new.sum(1, keepdims=True)), new])
+    return corrected(pooled, Examples.join(labelled, Examples.of(site.unlabelled, guesses, GUESS_WEIGHT)), SITE_DECAY)
+
+
+def _telling(sources: Array, old_weights: Array, groups: int, sites: Sequence[Site]) -> Array:
+    """The classifier of domains. A source image belongs to the old heads, in the shares that they had before."""
+    first, count = old_weights.shape[1], old_weights.shape[1] + len(sites)
+    shares = (old_weights + 1e-6) / (old_weights + 1e-6).sum(1, keepdims=True)
+    parts = [
+        Examples.of(sources, np.pad(shares, [(0, 0), (0, len(sites))]), groups * DOMAIN_WEIGHT / max(1, len(sources)))
+    ]
+    for k, site in enumerate(sites, first):
+        z = site.features[-DOMAIN_WEIGHT:]
+        parts.append(Examples.of(z, one_hot(np.full(len(z), k), count), DOMAIN_WEIGHT / len(z)))
+    return corrected(np.zeros((count, sources.shape[1] + 1), np.float32), Examples.join(*parts), SITE_DECAY)

@@ -1,0 +1,120 @@
+"""From a bundle and its sites' labels to a new bundle."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from ...models.arrays import Array, nest, one_hot
+from ...models.classifier.bundle import Bundle
+from ...models.classifier.heads import Heads
+from ...models.classifier.opinions import Opinions
+from ...models.classifier.sources import Sources
+from ...models.errors import AcclimateError
+from ..fitting.sources import CELL_PRIOR
+from .comparison import FOLDS, Compared, Improvement, folds_of, summary_of
+from .heads import RULE, fitted_heads, with_heads
+from .sites import LEAST_LABELS, Site, pooling_the_small
+from .stand_ins import StandIns, stand_ins
+
+
+def improved(old: Bundle, classes: list[str], sites: Sequence[Site]) -> tuple[Bundle, Improvement]:
+    """The new bundle learns from every label. Each was also held back once, from a fit made only to be measured."""
+    manifest, sites = old.manifest, pooling_the_small(sites)
+    if not (headed := with_heads(sites)):
+        raise AcclimateError(
+            f"It takes at least {LEAST_LABELS} labels, and there are {sum(len(site.labelled) for site in sites)}. "
+            "Label about 100 images at each site, which `acclimate review` chooses."
+        )
+    made_up = stand_ins(old, np.vstack([site.features for site in sites]), but_for=headed)
+    held_back = _held_back_answers(old, len(classes), sites, headed, made_up)
+    names, heads = fitted_heads(old, len(classes), sites, headed, made_up)
+    kept = [k for k, name in enumerate(manifest.domains) if name not in headed]
+    sources = _with_sites(old.sources, kept, heads, sites, headed)
+    tensors = nest("heads", asdict(heads)) | nest("sources", asdict(sources))
+    if len(classes) > len(manifest.classes) and not sources.unknown:
+        tensors |= nest("opinions", asdict(_opinions(sources, heads, made_up, sites, held_back)))
+    record = {
+        "improved_from": manifest.fingerprint,
+        "sites": sorted({*manifest.training.get("sites", ()), *headed}),
+        "labelled_until": max(float(site.labelled.times.max()) for site in sites),
+    }
+    new = old.derived(
+        tensors,
+        classes=classes,
+        domains=[*(manifest.domains[k] for k in kept), *headed],
+        heads=names,
+        rule=RULE,
+        temperature=1.0,
+        test=None,
+        holdout={},
+        training=manifest.training | record,
+    )
+    new.sealed()
+    return new, _improvement(old, new, sites, headed, held_back)
+
+
+def _held_back_answers(
+    old: Bundle, classes: int, sites: Sequence[Site], headed: Sequence[str], made_up: StandIns
+) -> list[Array]:
+    """For each site, the probabilities [L, C] of its labelled images."""
+    answers = [np.zeros((len(site.labelled), classes), np.float32) for site in sites]
+    folds = [folds_of(site.labelled.labels) for site in sites]
+    for fold in range(FOLDS):
+        rest = [site.with_only(own != fold) for site, own in zip(sites, folds, strict=True)]
+        heads = fitted_heads(old, classes, rest, headed, made_up)[1]
+        for site, own, found in zip(sites, folds, answers, strict=True):
+            found[own == fold] = heads.predict(site.labelled.features[own == fold], RULE).probabilities
+    return answers
+
+
+def _with_sites(old: Sources, kept: list[int], heads: Heads, sites: Sequence[Site], headed: Sequence[str]) -> Sources:
+    """The sites become source domains, so that a stream at one of them finds no shift."""
+    known, classes = len(old.mix), heads.bias.shape[1]
+    counts, totals, shifts = [], [], []
+    for site in sites:
+        guesses = heads.predict(site.unlabelled, RULE).probabilities
+        x, shares = old.project(site.features), np.vstack([one_hot(site.labelled.labels, classes), guesses])
+        counts.append(count := shares.sum(0)[:, None])
+        totals.append(total := shares.T @ x)
+        shifts.append((total[:known] - count[:known] * old.means).sum(0) / (count[:known].sum() + CELL_PRIOR))
+    count, total, shift = np.stack(counts), np.stack(totals), np.stack(shifts)[:, None]
+    added = (total - count * shift).sum(0)[known:] / count.sum(0)[known:]
+    means = np.vstack([old.means, added])
+    of_sites = (total + CELL_PRIOR * (means + shift)) / (count + CELL_PRIOR)
+    of_sources = np.concatenate([old.domain_means, added + old.domain_offsets[:, None]], axis=1)
+    domain_means = np.concatenate([of_sources[kept], of_sites[[site.name in headed for site in sites]]])
+    mix = np.append(old.mix * known, np.ones(classes - known)) / classes
+    changes = {"means": means * (not old.unknown), "domain_means": domain_means * (not old.unknown), "mix": mix}
+    return replace(old, **{name: value.astype(np.float32) for name, value in changes.items()})
+
+
+def _opinions(
+    sources: Sources, heads: Heads, made_up: StandIns, sites: Sequence[Site], held_back: list[Array]
+) -> Opinions:
+    z = np.vstack([made_up.features, *(site.labelled.features for site in sites)])
+    labels = np.concatenate([made_up.labels, *(site.labelled.labels for site in sites)])
+    probabilities = np.vstack([heads.predict(made_up.features, RULE).probabilities, *held_back])
+    typical = heads.predict(sources.unproject(sources.means, heads.centres[-1]), RULE).probabilities
+    return Opinions.of(sources, sources.project(z), probabilities, labels, typical)
+
+
+def _improvement(
+    old: Bundle, new: Bundle, sites: Sequence[Site], headed: list[str], held_back: list[Array]
+) -> Improvement:
+    rights = {}
+    for site, answers in zip(sites, held_back, strict=True):
+        own = site.labelled
+        if (unseen := own.times > old.manifest.training.get("labelled_until", -np.inf)).any():
+            both = np.stack([old.predict(own.features).probabilities.argmax(1), answers.argmax(1)])
+            rights[site.name] = (both == own.labels)[:, unseen]
+    overall = Compared.of(*np.hstack(list(rights.values()))) if rights else None
+    return Improvement(
+        model=new.manifest.fingerprint,
+        domains=headed,
+        new_classes=new.manifest.classes[len(old.manifest.classes) :],
+        sites={name: Compared.of(*right) for name, right in rights.items()},
+        overall=overall,
+        better=bool(overall and overall.gain.low > 0),
+        summary=summary_of(overall),
+    )

@@ -1,0 +1,49 @@
+"""Multinomial logistic regression in NumPy."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ...models.arrays import Array, softmax
+from ...models.rows import Rows
+
+STEPS = 60
+BIAS_DECAY = 0.1
+
+
+@dataclass(frozen=True)
+class Examples(Rows):
+    features: Array  # [N, D]
+    targets: Array  # [N, C]: probabilities
+    weights: Array  # [N]
+
+    @classmethod
+    def of(cls, features: Array, targets: Array, weight: float = 1.0) -> Self:
+        return cls(features, targets.astype(np.float32), np.full(len(features), weight, np.float32))
+
+
+def logits(head: Array, z: Array) -> Array:
+    """A head [C, D + 1] has its bias in its last column."""
+    return z @ head[:, :-1].T + head[:, -1]
+
+
+def corrected(head: Array, examples: Examples, decay: float, fixed: int = 0) -> Array:
+    """The head that fits best while it stays near this one. Its first `fixed` classes do not move.
+
+    The decay is against the summed loss, on features scaled to unit variance on average.
+    Each step is Newton's under Böhning's fixed bound on the curvature, with Nesterov's momentum.
+    """
+    z, weights, start = examples.features, examples.weights[:, None], logits(head, examples.features)
+    centre, spread = z.mean(0), max(float(z.std(0).mean()), 1e-6)
+    x = np.pad((z - centre) / spread, [(0, 0), (0, 1)], constant_values=1)
+    decays = np.append(np.full(z.shape[1], decay), BIAS_DECAY).astype(np.float32)
+    inverse = np.linalg.inv(x.T @ (weights * x) / 2 + np.diag(decays))
+    change = ahead = np.zeros_like(head.T)
+    for step in range(STEPS):
+        gradient = x.T @ (weights * (softmax(start + x @ ahead) - examples.targets)) + decays[:, None] * ahead
+        gradient[:, :fixed] = 0
+        change, before = ahead - inverse @ gradient, change
+        ahead = change + step / (step + 3) * (change - before)
+    slope = change[:-1].T / spread
+    return head + np.column_stack([slope, change[-1] - slope @ centre])

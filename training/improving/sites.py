@@ -1,0 +1,63 @@
+"""What a server has stored of its sites."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ...models.arrays import Array
+from ...models.classifier.bundle import Bundle
+from ...models.rows import Rows
+from ...models.schemas.stream_settings import StreamSettings
+from ...models.streams.labels import LabelledExamples
+from ...models.streams.lineage import Legacy, Lineage
+from ...models.streams.stream import Stream
+
+LEAST_LABELS = 20  # for a head of its own
+MAX_SITES = 64  # with heads of their own, since every head answers every image
+UNLABELLED = 512  # images of a site
+OTHERS = "other sites"
+
+
+@dataclass(frozen=True)
+class SiteLabels(Rows):
+    """Oldest first."""
+
+    features: Array  # [L, D]
+    labels: Array  # [L]: the bundle's classes come first, and then the new ones
+    times: Array  # [L]
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    labelled: SiteLabels
+    unlabelled: Array  # [N, D]: its latest other images
+
+    @property
+    def features(self) -> Array:
+        return np.vstack([self.labelled.features, self.unlabelled])
+
+    def with_only(self, rows: Array) -> Self:
+        return replace(self, labelled=self.labelled.take(rows))
+
+    def taught_answers(self, bundle: Bundle) -> Array:
+        """[N, C]: how a stream that has all these images and labels answers the unlabelled ones."""
+        classes, own = bundle.manifest.classes, self.labelled
+        if not len(self.unlabelled):
+            return np.zeros((0, len(classes)), np.float32)
+        examples = LabelledExamples(np.arange(len(own)), own.labels.clip(max=len(classes)), own.features)
+        stream = Stream(bundle, StreamSettings(), images=len(own))
+        stream.inherit(Legacy(classes, examples, Lineage.none(), fallen_back=False), self.unlabelled)
+        return stream.probabilities_of(self.unlabelled)
+
+
+def pooling_the_small(sites: Sequence[Site]) -> list[Site]:
+    """Those with too few labels for a head of their own share one."""
+    ranked = sorted(sites, key=lambda site: (-len(site.labelled), site.name))
+    large = [site for site in ranked if len(site.labelled) >= LEAST_LABELS and site.name != OTHERS][:MAX_SITES]
+    if not (small := [site for site in ranked if not any(site is other for other in large)]):
+        return large
+    unlabelled = np.random.default_rng(0).permutation(np.vstack([site.unlabelled for site in small]))[:UNLABELLED]
+    return [*large, Site(OTHERS, SiteLabels.join(*(site.labelled for site in small)), unlabelled)]
