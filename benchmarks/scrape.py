@@ -28,7 +28,7 @@ def fleet(streams: int, domains: int, classes: int, unusual: dict[str, dict[str,
         stats = StreamStats(
             **usual | unusual.get(name, {}), **parts, predicted_classes=shares, frozen_predicted_classes=shares
         )
-        snapshots.keep(MetricsSnapshot.of(StreamKey(LOCAL, name), heads, stats, measures, Pulse()))
+        snapshots.keep(MetricsSnapshot.of(StreamKey(LOCAL, name), None, heads, stats, measures, Pulse()))
     return snapshots
 
 

@@ -14,7 +14,8 @@ Panel = Any  # the SDK's builders share no type
 SOURCE = model.DataSourceRef(type_val="prometheus", uid="prometheus")
 FIRING = 'ALERTS{alertstate="firing"}'
 SHARE = "percentunit"
-NAME = "{{owner}}/{{stream}}"
+NAME = "{{owner}}/{{stream}} {{model}}"
+MODELS = '{model=~"$model"}'
 # Grafana escapes the values of variables that can hold several, for a regular expression.
 ONE = '{owner=~"$owner", stream=~"$stream"}'
 TO_STREAM = "/d/acclimate-stream?" + "&".join(
@@ -60,6 +61,10 @@ def board(uid: str, title: str, panels: list[Panel], variables: Sequence[tuple[s
     whole = dashboard.Dashboard(f"Acclimate: {title}").uid(f"acclimate-{uid}").tags(["acclimate"])
     whole.refresh("10s").time("now-30m", "now").tooltip(model.DashboardCursorSync.CROSSHAIR)
     whole.link(dashboard.DashboardLink("Acclimate").type(model.DashboardLinkType.DASHBOARDS).tags(["acclimate"]))
+    # With no --models, a stream's series have no such label, and only this `all_value` finds them.
+    models = dashboard.QueryVariable("model").datasource(SOURCE).multi(True).include_all(True).all_value(".*")
+    models.query("label_values(acclimate_model_info, model)").current(model.VariableOption(text="All", value="$__all"))
+    whole.with_variable(models.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED))
     for name, among in variables:
         variable = dashboard.QueryVariable(name).datasource(SOURCE).multi(True)
         variable.query(f"label_values(acclimate_stream_images{among}, {name})")
@@ -83,11 +88,10 @@ def own(name: str) -> str:
 
 def fleet() -> str:
     # A young stream's figures are noise.
-    gain = (
-        "acclimate_stream_recent_accuracy - acclimate_stream_recent_frozen_accuracy and acclimate_stream_labels >= 100"
-    )
+    labelled = f"acclimate_stream_labels{MODELS} >= 100"
+    gain = f"acclimate_stream_recent_accuracy - acclimate_stream_recent_frozen_accuracy and {labelled}"
     shift, estimate = (
-        f"acclimate_stream_{n} and acclimate_stream_images >= 256" for n in ("shift", "estimated_accuracy")
+        f"acclimate_stream_{n} and acclimate_stream_images{MODELS} >= 256" for n in ("shift", "estimated_accuracy")
     )
     none = f'label_replace(0 * absent({FIRING}), "alertname", "None", "", "")'
     alerts = {"{{alertname}} {{stream}} {{code}}": f"{FIRING} or {none}"}
@@ -100,7 +104,7 @@ def fleet() -> str:
         number("Shifted", "sum(acclimate_streams_shifted)", bad_from=1),
         number("Fallen back", "sum(acclimate_streams_fallen_back)", bad_from=1),
         number("Mean gain on labels", f"avg({gain})", SHARE),
-        number("Images a second", rate("predictions_total")),
+        number("Images a second", rate(f"model_predictions_total{MODELS}")),
         number("Labels a second", rate("labels_total")),
         coloured(firing, {None: "green", 1: "red"}),
         ranking("Most shifted", f"sort_desc(topk(10, {shift}))", 0, 30, {None: "green", 5: "orange"}, "short"),
@@ -118,9 +122,9 @@ def fleet() -> str:
         lines("Shift", {NAME: f"topk(10, {shift})"}),
         lines("Estimated accuracy", {NAME: f"bottomk(10, {estimate})"}, SHARE),
         lines("Gain over frozen, on labels", {NAME: f"bottomk(10, {gain})"}, SHARE),
-        lines("Accuracy on recent labels", {NAME: "bottomk(10, acclimate_stream_recent_accuracy)"}, SHARE),
-        lines("Entropy", {NAME: "topk(10, acclimate_stream_entropy)"}),
-        lines("Disagreement with frozen", {NAME: "topk(10, acclimate_stream_disagreement)"}, SHARE),
+        lines("Accuracy on recent labels", {NAME: f"bottomk(10, acclimate_stream_recent_accuracy{MODELS})"}, SHARE),
+        lines("Entropy", {NAME: f"topk(10, acclimate_stream_entropy{MODELS})"}),
+        lines("Disagreement with frozen", {NAME: f"topk(10, acclimate_stream_disagreement{MODELS})"}, SHARE),
     ]
     return board("fleet", "fleet", panels)
 
@@ -147,13 +151,16 @@ def stream() -> str:
     ]
     for detailed in panels[-6:]:
         detailed.description("Only the 20 streams in the worst state have series for their heads and classes.")
-    return board("stream", "one stream", panels, [("owner", ""), ("stream", '{owner=~"$owner"}')])
+    return board("stream", "one stream", panels, [("owner", MODELS), ("stream", '{model=~"$model", owner=~"$owner"}')])
 
 
 def server() -> str:
     predicting = '{route=~".*(predict|infer)"}'
     latency = {f"{share:.0%}": quantile(share, "request_duration_seconds", among=predicting) for share in (0.5, 0.99)}
-    bundle = panel(stat.Panel(), "Bundle", {"{{fingerprint}}": "acclimate_bundle_info"}, "none", 4, 4, instant=True)
+    served = {
+        "{{model}}, {{role}}: {{fingerprint}}": f"max by (model, role, fingerprint) (acclimate_model_info{MODELS})"
+    }
+    bundle = panel(stat.Panel(), "Bundles", served, "none", 4, 4, instant=True)
     budget = "acclimate_request_memory_bytes / acclimate_request_memory_limit_bytes"
     store = {"failures": rate("store_failures_total"), "unrecorded answers": rate("unrecorded_predictions_total")}
     panels = [
@@ -163,6 +170,12 @@ def server() -> str:
         number("Open sockets", "sum(acclimate_open_sockets)"),
         number("Request memory", f"max({budget})", SHARE, bad_from=0.8),
         number("Store lag", "max(acclimate_store_lag_seconds)", "s", bad_from=1),
+        lines("Images a second", {"{{model}}": rate(f"model_predictions_total{MODELS}", "model")}, width=12),
+        lines(
+            "Shadows' answers a second",
+            {"{{model}}: {{answer}}": rate(f"shadow_predictions_total{MODELS}", "model, answer")},
+            width=12,
+        ),
         lines("Requests a second", {"{{status}}": rate("requests_total", "status")}),
         lines("Errors a second", {"{{code}}": rate("errors_total", "code")}),
         lines("Latency of predictions", latency, "s"),

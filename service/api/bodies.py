@@ -48,9 +48,9 @@ def documented(model: type[BaseModel], **other_types: Any) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {kind: {"schema": s} for kind, s in content.items()}}}
 
 
-_FILE = {"type": "string", "format": "binary"}
-_FILES = {"type": "object", "properties": {"files": {"type": "array", "items": _FILE}}}
-IMAGES_BODY = documented(Images, **{"multipart/form-data": _FILES, "application/octet-stream": _FILE})
+FILE = {"type": "string", "format": "binary"}
+_FILES = {"type": "object", "properties": {"files": {"type": "array", "items": FILE}}}
+IMAGES_BODY = documented(Images, **{"multipart/form-data": _FILES, "application/octet-stream": FILE})
 
 
 def json_values(data: bytes) -> int:

@@ -6,20 +6,20 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 
-from ...models.bundle_files import TAR, Files, check_size, unpacked
+from ...models.bundle_files import Files, check_size, unpacked
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import checked_model_name
 from ...models.schemas.reports import ModelReport
 from ..contract import Operation, Service
 from ..operations.models import Deploy, DescribeModel, ListModels, RollBack
 from .audit import audited
-from .bodies import arriving
+from .bodies import FILE, arriving
 from .errors import REFUSALS
 from .guard import caller_of
 from .shapes import DeploymentQuery, ModelsReply, OfModel
 
 Deployment = Annotated[DeploymentQuery, Query()]
-_BUNDLE = {"requestBody": {"required": True, "content": {TAR: {"schema": {"type": "string", "format": "binary"}}}}}
+_BUNDLE = {"requestBody": {"required": True, "content": {"application/octet-stream": {"schema": FILE}}}}
 
 
 def model_routes(service: Service) -> APIRouter:

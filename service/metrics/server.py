@@ -74,6 +74,7 @@ class Metrics:
             self._bundles.labels(fingerprint).info({"backbone": manifest.backbone})
         for name, model in catalogue.models.items():
             self._by_model.labels(name)
+            self.note_shadow(name, 0, 0)
             for role, bundle in (("current", model.current), ("shadow", model.shadow)):
                 if bundle:
                     self._models.labels(name, role).info({"fingerprint": bundle})

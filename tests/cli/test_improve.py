@@ -87,7 +87,10 @@ def test_train_takes_an_export_and_a_bundle(serve, bundle_path, digits, tmp_path
     trained = run("train", tmp_path / "month.csv", "--out", tmp_path / "new", *options)
     assert trained.returncode == 0, trained.stderr
     assert acclimate.load(tmp_path / "new").domains == ["leaning", "turned"]
-    assert "its own backbone" in run("train", digits, "--out", tmp_path / "b", *options, "--image-size", 16).stderr
+    assert (
+        "its own backbone"
+        in run("train", tmp_path / "month.csv", "--out", tmp_path / "b", *options, "--image-size", 16).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -168,3 +168,36 @@ def test_the_command_and_not_a_shard_s_machine_settles_the_device(given, expecte
     else:
         settings = ServerSettings.parse(options)
         assert (settings.device, settings.shard_gpus) == expected
+
+
+@pytest.mark.release
+def test_deployments_reach_every_shard(nodes, serve, postgres, bundle_path, softer, other_encoder, shifted, tmp_path):
+    def answering():
+        send = (cluster.http.post(f"/v1/streams/{name}/predict", content=shifted[0].read_bytes()) for name in NAMES)
+        return {reply.json()["model"] for reply in send}
+
+    options = "--ray", nodes.address, "--models", str(tmp_path / "models")
+    with serve(*options, store=(store := postgres.new())) as cluster:
+        first = answering()
+        converse(cluster, NAMES[0], shifted[:100])
+        assert cluster.deploy(other_encoder, shadow=True).shadow and answering() == first
+        assert all(past.candidate_label for past in list(cluster.predictions())[-len(NAMES) :])
+        assert {cluster.deploy(softer).model} == answering() != first
+        assert cluster.stream(NAMES[0]).describe().images == 103
+        assert cluster.stream(NAMES[0]).copy("sibling").name == "sibling"
+        cluster.stream(NAMES[0]).export(tmp_path / "edge")
+        second = cluster.deploy(other_encoder, model="second").model
+        assert cluster.http.get("/v2/models/second").json()["properties"]["fingerprint"] == second
+        assert cluster.stream("other", model="second").predict(shifted[0])[0].recorded
+        assert metric(cluster.http, "acclimate_stream_images", model="second") == 1
+        with pytest.raises(AcclimateError, match="Unknown model"):
+            cluster.rollback(model="third")
+
+        shard_processes(nodes)[0].kill()
+        with acclimate.Client(cluster.url, retries=10) as patient:
+            for name in NAMES:
+                patient.stream(name).predict(shifted[0])
+        assert answering() == {acclimate.load(softer).fingerprint}
+        assert {cluster.rollback().model} == answering() == first
+    with serve(*options, store=store) as cluster:
+        assert [model.model for model in cluster.models()] == [*first, second]

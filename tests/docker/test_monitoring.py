@@ -52,7 +52,12 @@ def test_every_panel_has_data_from_a_real_prometheus(cluster, program, serve, sh
     with server as client, prometheus_on(program("prometheus"), client.url.removeprefix("http://"), tmp_path) as api:
 
         def values(query):
-            for name, value in {"$owner": "local", "$stream": "camera", "$__rate_interval": "1m"}.items():
+            for name, value in {
+                "$model": ".*",
+                "$owner": "local",
+                "$stream": "camera",
+                "$__rate_interval": "1m",
+            }.items():
                 query = query.replace(name, value)
             found = api.get("query", params={"query": query}).raise_for_status().json()["data"]["result"]
             return [series["value"][1] for series in found if series["value"][1] != "NaN"]

@@ -55,7 +55,7 @@ def test_a_failed_write_leaves_the_old_bundle_and_nothing_else(bundle, copy, mon
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
         bundle.write(copy, overwrite=True)
     assert list(copy.parent.iterdir()) == [copy]

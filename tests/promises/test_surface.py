@@ -27,7 +27,8 @@ PINNED = Path(__file__).with_name("surface.txt")
 def call(name, function):
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
     # A call may gain optional parameters at its end. It then keeps its earlier lines.
-    ends = [end for end in range(len(parameters)) if all(p.default is not p.empty for p in parameters[end:])]
+    optional = [p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in parameters]
+    ends = [end for end in range(len(parameters)) if all(optional[end:])]
     *earlier, now = (f"python {name}{inspect.Signature(parameters[:end])}" for end in [*ends, len(parameters)])
     return [now, *set(earlier).intersection(PINNED.read_text().splitlines())]
 
@@ -79,6 +80,8 @@ def shapes():
 def routes(http):
     description = http.get("/openapi.json").json()
     for path, methods in description["paths"].items():
+        if path.startswith("/v2/models/"):  # the name that every server of one bundle answers to
+            path = path.replace("{name}", "acclimate")
         for method, route in methods.items():
             yield f"route {method.upper()} {path}"
             yield from (f"route {method.upper()} {path} {p['name']}" for p in route.get("parameters", ()))

@@ -162,12 +162,15 @@ def test_a_request_for_a_stream_that_is_being_put_away_blocks_nobody(bundle_path
     assert asyncio.run(scenario()) == [True, True]
 
 
-def test_one_job_s_fault_does_not_undo_the_others_and_is_no_outage(store, caplog):
+def test_one_job_s_fault_does_not_undo_the_others_and_is_no_outage(store, bundle, caplog):
+    def register(name, db):
+        return register_bundle(db, bundle.derived({}, fingerprint=name))
+
     with closing(Store(store, Metrics())) as writer:
-        good = [writer.submit(SERVER, partial(register_bundle, fingerprint=name, classes=[])) for name in "ab"]
-        bad = writer.submit(SERVER, lambda db: db.exec_driver_sql("INSERT INTO bundles VALUES ('a', '[]')"))
-        bug = writer.submit(SERVER, lambda db: register_bundle(db, "c", []) and 1 / 0)
-        last = writer.submit(SERVER, partial(register_bundle, fingerprint="d", classes=[]), awaited=True)
+        good = [writer.submit(SERVER, partial(register, name)) for name in "ab"]
+        bad = writer.submit(SERVER, lambda db: db.exec_driver_sql("INSERT INTO bundles VALUES ('a', '[]', '')"))
+        bug = writer.submit(SERVER, lambda db: register("c", db) and 1 / 0)
+        last = writer.submit(SERVER, partial(register, "d"), awaited=True)
         assert bad.exception(30).code == "unavailable" and isinstance(bug.exception(30), ZeroDivisionError)
         assert set(good[1].result(30)) == {"a", "b"} and set(last.result(30)) == {"a", "b", "d"}
         assert not writer.failed_lately

@@ -110,7 +110,7 @@ def test_a_sequence_s_start_can_be_retried_and_a_misspelt_stream_is_refused(serv
 
 def test_errors_keep_the_protocol_s_form(server, shifted):
     for model_name, inputs, words in [
-        ("other", files_input(shifted[:1]), "only the model 'acclimate'"),
+        ("other", files_input(shifted[:1]), "Choose from: acclimate"),
         ("acclimate", image_input(np.array([b"text"], object)), "Cannot read image 0"),
         ("acclimate", image_input(np.zeros((1, 3, 28, 28), np.uint8)), "channels last"),
     ]:

@@ -127,5 +127,7 @@ def test_a_retry_may_come_by_another_protocol(url, http, shifted):
 
 @pytest.mark.parametrize("query", [SocketQuery(top_k=2), StreamQuery(owner="local", ref="a"), PredictQuery(gamma=2)])
 def test_a_retry_key_that_0_1_0_stored_still_holds(query):
-    stored = hashlib.sha256(json.dumps([["a"], query.model_dump(mode="json")]).encode()).digest()[:16]
+    stored = hashlib.sha256(json.dumps([["a"], query.model_dump(mode="json", exclude={"model"})]).encode()).digest()[
+        :16
+    ]
     assert stored in Encoded(PredictRequest([Upload(b"", "a")], query), [], None).earlier_digests("local")

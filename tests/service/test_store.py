@@ -126,7 +126,7 @@ def test_only_the_latest_claim_may_write_and_never_after_a_gap(store):
         return streams.Entry(number, changes=[{"number": number, "time": 0, "kind": "reset", "detail": {}}])
 
     with ExitStack() as stack, open_database(store, stack).begin() as db:
-        stale, current = streams.claim(db, key, "model", {}, 1).claim, streams.claim(db, key, "model", {}, 1).claim
+        stale, current = (streams.claim(db, key, "model", {"settings": {}}, 1).claim for _ in range(2))
         for claim, number in [(stale, 0), (current, 1)]:
             with pytest.raises(AcclimateError, match="changed in the store"):
                 streams.write(db, claim, reset_at(number))

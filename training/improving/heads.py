@@ -15,6 +15,7 @@ from .stand_ins import StandIns
 # γ is high, because the old heads share the belief that an image is the sources', and must still outweigh every site.
 RULE = Rule(selection="nnm", gamma=20)
 DECAY, SITE_DECAY = 100.0, 20.0
+TELLING_DECAY = 0.2  # for each feature, so that a narrow encoder is held back no more than a wide one
 GUESS_WEIGHT = 0.5  # of an image that only its stream has answered, against a labelled one
 DOMAIN_WEIGHT = 500  # images that each site counts as, when domains are told apart
 SOURCES_COUNT = 2  # sites. An image in doubt goes to the old heads, which have seen far more.
@@ -68,6 +69,7 @@ def _head_of(site: Site, bundle: Bundle, pooled: Array, labelled: Examples) -> A
 def _telling(sources: Array, old_weights: Array, groups: int, sites: Sequence[Site]) -> Array:
     """The classifier of domains. A source image belongs to the old heads, in the shares that they had before."""
     first, count = old_weights.shape[1], old_weights.shape[1] + len(sites)
+    width = sources.shape[1]
     shares = (old_weights + 1e-6) / (old_weights + 1e-6).sum(1, keepdims=True)
     parts = [
         Examples.of(sources, np.pad(shares, [(0, 0), (0, len(sites))]), groups * DOMAIN_WEIGHT / max(1, len(sources)))
@@ -75,4 +77,4 @@ def _telling(sources: Array, old_weights: Array, groups: int, sites: Sequence[Si
     for k, site in enumerate(sites, first):
         z = site.features[-DOMAIN_WEIGHT:]
         parts.append(Examples.of(z, one_hot(np.full(len(z), k), count), DOMAIN_WEIGHT / len(z)))
-    return corrected(np.zeros((count, sources.shape[1] + 1), np.float32), Examples.join(*parts), SITE_DECAY)
+    return corrected(np.zeros((count, width + 1), np.float32), Examples.join(*parts), TELLING_DECAY * width)

@@ -71,10 +71,11 @@ def _held_back_answers(
 def _with_sites(old: Sources, kept: list[int], heads: Heads, sites: Sequence[Site], headed: Sequence[str]) -> Sources:
     """The sites become source domains, so that a stream at one of them finds no shift."""
     known, classes = len(old.mix), heads.bias.shape[1]
-    counts, totals, shifts = [], [], []
+    seen, counts, totals, shifts = [], [], [], []
     for site in sites:
         guesses = heads.predict(site.unlabelled, RULE).probabilities
         x, shares = old.project(site.features), np.vstack([one_hot(site.labelled.labels, classes), guesses])
+        seen.append((x, shares))
         counts.append(count := shares.sum(0)[:, None])
         totals.append(total := shares.T @ x)
         shifts.append((total[:known] - count[:known] * old.means).sum(0) / (count[:known].sum() + CELL_PRIOR))
@@ -85,7 +86,11 @@ def _with_sites(old: Sources, kept: list[int], heads: Heads, sites: Sequence[Sit
     of_sources = np.concatenate([old.domain_means, added + old.domain_offsets[:, None]], axis=1)
     domain_means = np.concatenate([of_sources[kept], of_sites[[site.name in headed for site in sites]]])
     mix = np.append(old.mix * known, np.ones(classes - known)) / classes
+    # A stream would take a site's own way of varying for a shift, and then correct what is right.
+    spread = np.vstack([x - shares @ own for (x, shares), own in zip(seen, of_sites, strict=True)])
+    covariance = old.covariance if old.unknown else (old.covariance + spread.T @ spread / len(spread)) / 2
     changes = {"means": means * (not old.unknown), "domain_means": domain_means * (not old.unknown), "mix": mix}
+    changes["covariance"] = covariance
     return replace(old, **{name: value.astype(np.float32) for name, value in changes.items()})
 
 
