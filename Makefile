@@ -5,7 +5,7 @@ TYPED := build/typed
 # The install compiles nothing. With this set, as some images do, every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint pytest test test-release bench-gpu
+.PHONY: install demo lint lint-console pytest test test-release bench-gpu
 
 install: .venv/installed
 
@@ -26,11 +26,19 @@ lint: install
 	cd $(TYPED) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p acclimate
 	cd $(TYPED) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
-pytest: install
+# Node.js is needed only here, and for the accessibility check.
+node_modules: package.json
+	npm install --no-package-lock --silent
+	touch $@
+
+lint-console: $(if $(shell command -v npm),node_modules)
+	$(if $^,npm run --silent lint,@echo "The console is not checked, since npm is not installed")
+
+pytest: install $(if $(shell command -v npm),node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test: install
-	$(MAKE) --jobs 2 lint pytest
+	$(MAKE) --jobs 2 pytest lint lint-console
 
 test-release: install
 	$(BIN)/pytest -m release

@@ -1,4 +1,4 @@
-# The service, Prometheus and Grafana, all on loopback. docs/deployment.md explains it.
+# The service, Prometheus, Alertmanager and Grafana, all on loopback. docs/deployment.md explains it.
 name: acclimate
 
 x-acclimate: &acclimate
@@ -13,6 +13,7 @@ services:
       ACCLIMATE_HOST: 0.0.0.0 # inside the container; the port is published on loopback only
       ACCLIMATE_NO_AUTH: "true"
       ACCLIMATE_LOG_FORMAT: json
+      ACCLIMATE_NOTIFY: ${NOTIFY:-}
       BUNDLE: ${BUNDLE:-}
     ports: ["127.0.0.1:8000:8000"]
     volumes:
@@ -41,6 +42,18 @@ services:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
       interval: 10s
 
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    restart: unless-stopped
+    command: [--config.file=/etc/alertmanager/alertmanager.yml, --storage.path=/alertmanager, --cluster.listen-address=]
+    ports: ["127.0.0.1:9093:9093"]
+    volumes:
+      - ./docker/alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9093/-/ready"]
+      interval: 10s
+
   grafana:
     image: grafana/grafana:11.6.0
     restart: unless-stopped
@@ -67,3 +80,4 @@ volumes:
   state:
   no-bundle:
   prometheus:
+  alertmanager:

@@ -188,6 +188,7 @@ def evaluate(
     from ..training.data.listing import laid_out, list_images
     from ..training.data.manifests import Columns
     from ..training.data.mnist import COLOUR_AGREEMENT
+    from ..training.evaluation.conclusion import conclusion
     from ..training.evaluation.replay import evaluate
     from ..training.evaluation.report import check_report_path, findings, results_table, write_report
     from .output import print_table
@@ -222,7 +223,7 @@ def evaluate(
         print(evaluation.model_dump_json())
     else:
         print_table(*results_table(evaluation.results))
-        for sentence in findings(evaluation.results):
+        for sentence in [conclusion(evaluation.results), *findings(evaluation.results)]:
             print(f"\n{sentence}")
     if report:
         write_report(report, opened.manifest, evaluation)

@@ -6,7 +6,9 @@ import shlex
 import signal
 import sys
 import tempfile
+import warnings
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from shutil import which
 
@@ -20,10 +22,15 @@ from ..training.progress import percent, say, track
 from .digits import SOURCES, TARGET, domain_of, write_rotated_digits
 from .launch import running_server
 from .output import print_table
-from .traffic import send_traffic
+from .traffic import Traffic
 
 TRAINING = {"backbone": "conv4", "image_size": 16, "steps": 600}
 CHOSEN = 30
+HEAD_START = 30  # batches of the live traffic, whose labels make a better bundle
+TOUR = """
+  Fleet    Five cameras read digits. See which are in trouble, and why.
+  Review   Open new-site, press "Review images", and label 30 digits with the number keys.
+  Models   A bundle that was improved with the labels runs as a shadow. See its verdict, promote it, and roll back."""
 
 
 def run_demo(out: Path, live: bool, port: int) -> None:
@@ -84,9 +91,15 @@ def _compare(client: Client, folder: Path, truths: dict[str, str]) -> tuple[Stre
 
 
 def _serve_live(bundle: Path, port: int) -> None:
-    with running_server(bundle, "none", "--port", str(port)) as (url, _), suppress(KeyboardInterrupt):
-        print(f"Watch four sites shift and adapt at {url}/ . Press Ctrl-C to stop.", flush=True)
-        send_traffic(Client(url))
+    with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
+        options = "--port", str(port), "--models", str(Path(scratch, "models")), "--keep-images", "0.1"
+        with running_server(bundle, "none", *options) as (url, _), warnings.catch_warnings(action="ignore"):
+            print(f"Open the console at {url}/ . Press Ctrl-C to stop.\n{TOUR}", flush=True)
+            traffic = Traffic(client := Client(url))
+            traffic.send(range(HEAD_START), pause=0)
+            client.improve(bundle, Path(scratch, "improved"))
+            client.deploy(Path(scratch, "improved"), shadow=True)
+            traffic.send(count(HEAD_START))
 
 
 def _suggest(bundle: Path, digits: Path, target: Path, labels: Path) -> None:

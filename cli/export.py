@@ -32,7 +32,7 @@ COLUMNS = {
 ROW_GROUP = 10_000
 
 
-def export(client: Client, file: Path, stream: str | None, since: str | None) -> None:
+def export(client: Client, file: Path, stream: str | None, since: str | None, model: str | None) -> None:
     if not (write := {".csv": _write_csv, ".parquet": _write_parquet}.get(file.suffix.lower())):
         raise AcclimateError(f"{file} must end in .csv or .parquet.")
     try:
@@ -43,7 +43,7 @@ def export(client: Client, file: Path, stream: str | None, since: str | None) ->
 
     def rows() -> Iterator[PastPrediction]:
         nonlocal count
-        for past in client.predictions(stream=stream, since=start):
+        for past in client.predictions(stream=stream, since=start, model=model and client.model(model)["name"]):
             count += 1
             yield past
 

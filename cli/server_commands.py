@@ -49,6 +49,10 @@ def serve(
     max_streams: Annotated[int | None, Option(help="Of one owner. Default: 100000.")] = None,
     max_sockets: Annotated[int | None, Option(help="Default: 512.")] = None,
     max_retrain_all: Annotated[int | None, Option(help="The most retrain-all streams. Default: 2.")] = None,
+    notify: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="Tell this Apprise URL when a stream enters or leaves trouble. Repeat it for more."),
+    ] = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS|local", help="Serve on this Ray cluster. It needs a PostgreSQL --store.")
     ] = None,
@@ -151,6 +155,7 @@ def export(
     url: Url,
     stream: Annotated[str | None, Option(metavar="NAME", help="Default: all that the key may see.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Such as 2026-12-01 or 2026-12-01T08:30Z.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Default: all of the server's models.")] = None,
     api_key: ApiKey = None,
 ) -> None:
     """Write past predictions and their labels to a file."""
@@ -158,7 +163,7 @@ def export(
     from .export import export
 
     with Client(url, api_key=api_key) as client:
-        export(client, file, stream, since)
+        export(client, file, stream, since, model)
 
 
 @commands.command()

@@ -1,7 +1,7 @@
 """`acclimate streams`."""
 
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -9,7 +9,6 @@ from typer import Argument, Option
 from ..client import Client
 from ..models.errors import AcclimateError
 from ..models.schemas.reports import StreamReport
-from ..models.schemas.status import Level
 from ..models.schemas.stream_settings import StreamSettings
 from .options import ApiKey, AsJson, ModelName, Url
 from .output import print_findings, print_table
@@ -33,9 +32,8 @@ def worst_first(
     if url is None:
         raise AcclimateError("Name the server with --url.")
     with Client(url, api_key=api_key) as client:
-        reports = sorted(
-            client.streams(), key=lambda r: (-get_args(Level).index(r.status.level), -len(r.status.reasons))
-        )
+        # A stream whose status changes between two pages can come twice.
+        reports = list({(report.owner, report.name): report for report in client.streams(sort="status")}.values())
     if as_json:
         for report in reports:
             print(report.model_dump_json())
@@ -121,10 +119,11 @@ def _row(report: StreamReport) -> list[object]:
 
 
 def _accuracy(report: StreamReport) -> str:
-    if measured := report.evidence.accuracy:
-        return f"{measured.low:.0%} to {measured.high:.0%}, by labels"
-    guess = report.estimated_accuracy_range
-    return f"{guess[0]:.0%} to {guess[1]:.0%}, a guess" if guess else "-"
+    if not (report.served and (accuracy := report.served.accuracy)):
+        return "-"
+    return (
+        f"{accuracy.low:.0%} to {accuracy.high:.0%}, {'a guess' if report.served.basis == 'estimate' else 'by labels'}"
+    )
 
 
 def _print(report: StreamReport) -> None:

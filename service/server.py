@@ -21,6 +21,7 @@ from .cluster.connection import connected
 from .deployment.shelf import Shelf, opened_shelf
 from .engine.host import Host
 from .logs import set_up_logs
+from .notifier import receivers
 from .settings import ServerSettings
 
 logger = logging.getLogger("acclimate")
@@ -38,6 +39,7 @@ class _Server(uvicorn.Server):
 def serve(settings: ServerSettings) -> None:
     """Serves until interrupted, then finishes what it has begun and saves every stream."""
     keys = Keys(settings.api_keys) if settings.api_keys else None
+    receivers(settings.notify)  # a wrong one is told before anything starts
     with _bind(settings.host, 0 if settings.ray else settings.port) as listener:
         address = ipaddress.ip_address(listener.getsockname()[0])
         if settings.local_only and not address.is_loopback:

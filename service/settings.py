@@ -40,6 +40,8 @@ class ServerSettings(Options):
     max_sockets: int = Field(default=512, ge=0)
     max_retrain_all: int = Field(default=2, ge=0)
 
+    notify: tuple[str, ...] = Field(default=(), repr=False)
+
     ray: str | None = None
     shards: int = Field(default=2, ge=1, le=1024)
     shard_gpus: float = Field(default=0, ge=0, le=1)

@@ -123,8 +123,9 @@ class Client:
         wanted = query | {"id": id, "stream": stream, "ref": ref, "since": since and since.astimezone().isoformat()}
         return (PastPrediction(**past) for past in self._paged("predictions", **wanted))
 
-    def streams(self) -> Iterator[StreamReport]:
-        return (StreamReport(**report) for report in self._paged("streams"))
+    def streams(self, *, search: str | None = None, sort: str | None = None) -> Iterator[StreamReport]:
+        """By name or, with the sort `status`, the worst first."""
+        return (StreamReport(**report) for report in self._paged("streams", search=search, sort=sort))
 
     def _paged(self, things: str, **query: Any) -> Iterator[Any]:
         while True:

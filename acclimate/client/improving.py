@@ -45,12 +45,13 @@ def improve(client: "Client", bundle: Path, out: Path, model: str | None, overwr
     owners_of, sites = Counter(stream for _, stream in by_stream), list[Site]()
     for (owner, stream), own in sorted(by_stream.items(), key=lambda item: -len(item[1])):
         own.reverse()
-        labels, times = [numbers[str(past.true_label)] for past in own], [past.time.timestamp() for past in own]
+        labels = [numbers[str(past.true_label)] for past in own]
+        keys = [int(past.id[-13:], 16) for past in own]  # an id's random part
         wanted = bool(stream) and len(sites) < 2 * MAX_SITES
         latest = islice(client.predictions(stream=stream, owner=owner, **query), 1000 * wanted)
         others = islice((past for past in latest if not past.true_label and past.review_reason != "blank"), UNLABELLED)
         name = f"{owner}/{stream}" if stream and owners_of[stream] > 1 else stream or OTHERS
-        labelled = SiteLabels(_features(own, width), np.array(labels), np.array(times))
+        labelled = SiteLabels(_features(own, width), np.array(labels), np.array(keys))
         sites.append(Site(name, labelled, _features(others, width)[::-1]))
     if old.sources.unknown:
         say("This model was imported with no reference, so the new one may do worse at sites that gave no labels.")

@@ -50,8 +50,8 @@ def lines(title: str, queries: dict[str, str], unit: str = "short", width: int =
     return panel(timeseries.Panel(), title, queries, unit, width, 8).line_width(2).legend(legend)
 
 
-def ranking(title: str, expression: str, low: float, high: float, colours: dict[float | None, str], unit: str) -> Panel:
-    kind = coloured(panel(bargauge.Panel(), title, {NAME: expression}, unit, 8, 9, instant=True), colours)
+def ranking(title: str, expression: str, low: float, high: float, unit: str) -> Panel:
+    kind = coloured(panel(bargauge.Panel(), title, {NAME: expression}, unit, 8, 9, instant=True), {None: "blue"})
     kind.min(low).max(high)
     kind.orientation(kinds.VizOrientation.HORIZONTAL).display_mode(kinds.BarGaugeDisplayMode.BASIC)
     return kind.data_links([dashboard.DashboardLink("This stream").url(TO_STREAM)])
@@ -87,12 +87,21 @@ def own(name: str) -> str:
 
 
 def fleet() -> str:
-    # A young stream's figures are noise.
-    labelled = f"acclimate_stream_labels{MODELS} >= 100"
-    gain = f"acclimate_stream_recent_accuracy - acclimate_stream_recent_frozen_accuracy and {labelled}"
-    shift, estimate = (
-        f"acclimate_stream_{n} and acclimate_stream_images{MODELS} >= 256" for n in ("shift", "estimated_accuracy")
-    )
+    """The server judges the streams, so no panel here holds a threshold for them."""
+
+    def at(level: str) -> str:
+        return f'sum(acclimate_streams_by_status{{level="{level}"}})'
+
+    def series(name: str, among: str = "") -> str:
+        return f'acclimate_stream_{name}{{model=~"$model"{among}}}'
+
+    served, gain = (series(name, ', bound="value"') for name in ("served_accuracy", "measured_gain"))
+    unwell = series("status", ', level=~"trouble|watch"')
+    reasons = f"{series('status_reason')} * ignoring (code, level) group_left (level) {unwell}"
+    nobody = f'label_replace(0 * absent({reasons}), "stream", "None", "", "")'
+    why = {"{{level}} {{owner}} {{stream}} {{code}}": f"{reasons} or {nobody}"}
+    attention = panel(stat.Panel(), "Streams that need attention, and why", why, "none", 24, 5, instant=True)
+    attention.text_mode(kinds.BigValueTextMode.NAME).data_links([dashboard.DashboardLink("This stream").url(TO_STREAM)])
     none = f'label_replace(0 * absent({FIRING}), "alertname", "None", "", "")'
     alerts = {"{{alertname}} {{stream}} {{code}}": f"{FIRING} or {none}"}
     firing = panel(stat.Panel(), "Alerts firing", alerts, "none", 24, 3, instant=True).text_mode(
@@ -100,31 +109,23 @@ def fleet() -> str:
     )
     firing.description("Prometheus' Alerts page says what to do about each.")
     panels = [
-        number("Streams", "count(acclimate_stream_images) + sum(acclimate_streams_left_out)"),
-        number("Shifted", "sum(acclimate_streams_shifted)", bad_from=1),
-        number("Fallen back", "sum(acclimate_streams_fallen_back)", bad_from=1),
-        number("Mean gain on labels", f"avg({gain})", SHARE),
+        number("In trouble", at("trouble"), bad_from=1),
+        number("To watch", at("watch"), bad_from=1),
+        number("Silent", "sum(acclimate_streams_silent)", bad_from=1),
+        number("Unknown", at("unknown")),
+        number("OK", at("ok")),
         number("Images a second", rate(f"model_predictions_total{MODELS}")),
-        number("Labels a second", rate("labels_total")),
+        coloured(attention, {None: "green", 1: "orange"}),
         coloured(firing, {None: "green", 1: "red"}),
-        ranking("Most shifted", f"sort_desc(topk(10, {shift}))", 0, 30, {None: "green", 5: "orange"}, "short"),
-        ranking(
-            "Lowest estimated accuracy", f"sort(bottomk(10, {estimate}))", 0, 1, {None: "orange", 0.7: "green"}, SHARE
-        ),
-        ranking(
-            "Least gain over frozen, on labels",
-            f"sort(bottomk(10, {gain}))",
-            -0.2,
-            0.2,
-            {None: "orange", -0.01: "green"},
-            SHARE,
-        ),
-        lines("Shift", {NAME: f"topk(10, {shift})"}),
-        lines("Estimated accuracy", {NAME: f"bottomk(10, {estimate})"}, SHARE),
-        lines("Gain over frozen, on labels", {NAME: f"bottomk(10, {gain})"}, SHARE),
-        lines("Accuracy on recent labels", {NAME: f"bottomk(10, acclimate_stream_recent_accuracy{MODELS})"}, SHARE),
-        lines("Entropy", {NAME: f"topk(10, acclimate_stream_entropy{MODELS})"}),
-        lines("Disagreement with frozen", {NAME: f"topk(10, acclimate_stream_disagreement{MODELS})"}, SHARE),
+        ranking("Lowest accuracy for clients", f"sort(bottomk(10, {served}))", 0, 1, SHARE),
+        ranking("Most sent to a person", f"sort_desc(topk(10, {series('review_rate')}))", 0, 1, SHARE),
+        ranking("Least measured gain over frozen", f"sort(bottomk(10, {gain}))", -0.2, 0.2, SHARE),
+        lines("Streams by status", {"{{level}}": "sum by (level) (acclimate_streams_by_status)"}),
+        lines("Accuracy for clients", {NAME: f"bottomk(10, {served})"}, SHARE),
+        lines("Sent to a person", {NAME: f"topk(10, {series('review_rate')})"}, SHARE),
+        lines("Shift", {NAME: f"topk(10, {series('shift')})"}),
+        lines("Entropy", {NAME: f"topk(10, {series('entropy')})"}),
+        lines("Disagreement with frozen", {NAME: f"topk(10, {series('disagreement')})"}, SHARE),
     ]
     return board("fleet", "fleet", panels)
 
@@ -132,16 +133,20 @@ def fleet() -> str:
 def stream() -> str:
     recent = {"adapted": own("recent_accuracy"), "frozen": own("recent_frozen_accuracy")}
     estimated = {"estimate": own("estimated_accuracy"), "estimate, {{bound}}": own("estimated_accuracy_range")}
+    judged = {"{{level}}{{code}}": f"{own('status')} or {own('status_reason')}"}
+    status = panel(stat.Panel(), "Status and reasons", judged, "none", 12, 4, instant=True)
     panels = [
+        coloured(status, {None: "blue"}).text_mode(kinds.BigValueTextMode.NAME),
         number("Images", own("images")),
         number("Labels", own("labels")),
-        number("Balanced accuracy", own("balanced_accuracy"), SHARE),
-        number("Frozen balanced accuracy", own("frozen_balanced_accuracy"), SHARE),
-        number("Shift", own("shift"), bad_from=5),
         number("Fallen back", own("fallen_back"), "bool_yes_no", bad_from=1),
-        lines("Recent accuracy", recent | estimated, SHARE),
-        lines("Shift", {"shift": own("shift")}),
-        lines("Disagreement with frozen", {"disagreement": own("disagreement")}, SHARE),
+        lines("Accuracy for clients, with its bounds", {"{{bound}}": own("served_accuracy")}, SHARE),
+        lines("Measured accuracy, with its 95% interval", {"{{bound}}": own("measured_accuracy")}, SHARE),
+        lines("Measured gain, with its 95% interval", {"{{bound}}": own("measured_gain")}, SHARE),
+        lines("Recent accuracy", recent | estimated, SHARE, 12),
+        lines("Sent to a person", {name: own(f"{name}_rate") for name in ("review", "blank", "novel")}, SHARE, 12),
+        lines("Shift", {"shift": own("shift")}, width=12),
+        lines("Disagreement with frozen", {"disagreement": own("disagreement")}, SHARE, 12),
         lines("Entropy", {"answers": own("entropy"), "head {{domain}}": own("head_entropy")}),
         lines("Head weights", {"head {{domain}}": own("head_weight")}, SHARE),
         lines("Effective number of classes", {"adapted": own("variety"), "frozen": own("frozen_variety")}),

@@ -4,6 +4,7 @@ kind: RayCluster
 metadata:
   name: acclimate
 spec:
+  rayVersion: "2.61.0" # the image's. Without it, the operator's probes call wget, which the image lacks.
   headGroupSpec:
     rayStartParams: { num-cpus: "0" } # no shard runs here
     template:
@@ -11,6 +12,7 @@ spec:
         labels: { app: acclimate }
       spec:
         enableServiceLinks: false # or Kubernetes would set ACCLIMATE_PORT to a URL
+        shareProcessNamespace: true # the command finds its raylet among the running processes
         containers:
           - name: ray-head
             image: &image acclimate:ray
@@ -20,6 +22,9 @@ spec:
               - { name: RAY_AUTH_TOKEN, valueFrom: { secretKeyRef: { name: acclimate, key: ray-token } } }
             resources:
               limits: { cpu: "2", memory: 4Gi }
+            lifecycle: # Ray must outlast the command's drain. The brackets keep the pattern from finding itself.
+              preStop:
+                exec: { command: [sh, -c, "while grep -qsa 'acclimate.serv[e]./bundle' /proc/[0-9]*/cmdline; do sleep 1; done"] }
             volumeMounts:
               - { name: ray, mountPath: /tmp/ray }
           # The shards live as long as this command. Until the head is up it fails, and is started again.

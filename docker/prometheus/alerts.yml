@@ -1,49 +1,34 @@
 groups:
   - name: streams
     rules:
-      - alert: AccuracyFalling
-        # By the labels or by the estimate, whichever shows it. A young stream's figures are noise.
+      # The server judges each stream. These rules only pass its status on, each with the reasons.
+      - alert: StreamInTrouble
         expr: |
-          (
-            avg_over_time(acclimate_stream_recent_accuracy[1d] offset 30m) - acclimate_stream_recent_accuracy > 0.1
-            and acclimate_stream_labels >= 100
-          ) or (
-            avg_over_time(acclimate_stream_estimated_accuracy[1d] offset 30m) - acclimate_stream_estimated_accuracy > 0.1
-            and acclimate_stream_images >= 256
-          )
-        for: 10m
-        labels: { severity: warning }
-        annotations:
-          summary: "The accuracy of {{ $labels.owner }}/{{ $labels.stream }} is over 10 points below the last day's."
-          action: Look at its latest images for a change at the site. Label a random hundred, which measures the stream and teaches it.
-
-      - alert: AdaptedWorseThanFrozen
-        expr: acclimate_stream_fallen_back == 1
-        for: 1m
-        labels: { severity: warning }
-        annotations:
-          summary: "Labels show that adapting harms {{ $labels.owner }}/{{ $labels.stream }}, so the frozen model is answering."
-          action: Check that the labels are right and were chosen at random. Then reset the stream, or set its method to refit or frozen.
-
-      - alert: ClassesCollapsed
-        # Against the frozen model, so a line that really is nearly all one class raises nothing.
-        expr: acclimate_stream_variety < 0.6 * acclimate_stream_frozen_variety and acclimate_stream_images >= 256
-        for: 10m
+          acclimate_stream_status_reason{code!="silent"}
+          and ignoring (code, level) acclimate_stream_status{level="trouble"}
+        for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.owner }}/{{ $labels.stream }} answers with far fewer classes than the frozen model does."
-          action: Set its mode to shadow, so that the frozen model answers. Then reset it, and turn its guards on or use refit.
+          summary: "{{ $labels.owner }}/{{ $labels.stream }} is in trouble: {{ $labels.code }}."
+          action: Open the stream in the console, or run `acclimate streams show`. Its status says what to do.
 
-      - alert: NewShift
-        # A shift that the stream has had for a while is no news.
+      - alert: StreamToWatch
         expr: |
-          (acclimate_stream_shift > 5 and acclimate_stream_images >= 256)
-          unless acclimate_stream_shift < 2 * avg_over_time(acclimate_stream_shift[1d] offset 30m)
-        for: 10m
+          acclimate_stream_status_reason{code!="silent"}
+          and ignoring (code, level) acclimate_stream_status{level="watch"}
+        for: 15m
         labels: { severity: info }
         annotations:
-          summary: "The images of {{ $labels.owner }}/{{ $labels.stream }} are unlike the training images, and unlike its own of the last day."
-          action: Check the camera, lighting and scene. If the change is meant to stay, label a sample to measure the accuracy.
+          summary: "{{ $labels.owner }}/{{ $labels.stream }} needs a look: {{ $labels.code }}."
+          action: Open the stream in the console, or run `acclimate streams show`. Its status says what to do.
+
+      - alert: StreamsSilent
+        expr: sum without (process) (acclimate_streams_silent) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} of the streams have stopped sending images."
+          action: The console lists them. Check their cameras and connections, or delete the streams.
 
   - name: server
     rules:

@@ -1,9 +1,22 @@
 """How a stream is doing now, mostly with no labels."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
-from .evidence import Evidence
+from .evidence import Evidence, Interval
 from .status import Status
+
+Basis = Literal["sample", "volunteered", "estimate"]
+
+
+class Served(BaseModel):
+    """The answers that a stream's clients get now."""
+
+    answers: Literal["adapted", "frozen"]
+    accuracy: Interval | None = None
+    basis: Basis | None = None
+    """The latest labels of a fair `sample`, those that were `volunteered`, or an `estimate` with no labels."""
 
 
 class StreamStats(BaseModel):
@@ -34,5 +47,6 @@ class StreamStats(BaseModel):
     """The share of recent answers that were sent to a person, for any reason."""
     blank_rate: float | None = None
     novel_rate: float | None = None
+    served: Served | None = None
     evidence: Evidence = Evidence()
     status: Status = Status()

@@ -18,6 +18,7 @@ Code = Literal[
     "uncalibrated",
     "silent",
     "pin_lost",
+    "model_lost",
 ]
 
 

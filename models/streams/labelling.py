@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -100,36 +101,54 @@ def give_labels(
     classes_of: Mapping[str, Collection[str]],
 ) -> tuple[list[LabelStatus], list[LabelEvent]]:
     """Changes the answers too. `classes_of` has every bundle that gave one of them."""
-    manifest, answers = stream.bundle.manifest, [answer for answer, _ in labels]
     statuses = [
-        _withdraw(scorecard, answer, label) if how.withdraw else _enter(scorecard, answer, label, classes_of)
+        _withdraw(scorecard, answer, label)
+        if how.withdraw
+        else _enter(scorecard, answer, label, _classes_for(answer, stream, classes_of))
         for answer, label in labels
     ]
     changed = [i for i, status in enumerate(statuses) if status in ("recorded", "withdrawn")]
-    inherited = {i for i in changed if stream.inherits(answers[i].model, answers[i].position)}
-    own = [i for i in changed if answers[i].model == manifest.fingerprint and i not in inherited]
-    events = []
-    for rows, event_of in (
-        (sorted(inherited), LabelEvent.inherited),
-        (own, partial(LabelEvent.of, declared=how.sample is not None)),
-    ):
-        if rows:
-            events.append(event_of(manifest, [answers[i] for i in rows]))
-            for i in np.array(rows)[events[-1].apply(stream)]:
-                statuses[i] = "applied"
+    taught, events = teach(stream, [labels[i][0] for i in changed], declared=how.sample is not None)
+    for i in np.array(changed, int)[taught]:
+        statuses[i] = "applied"
     return statuses, events
+
+
+def teach(stream: Stream, answers: Sequence[PastAnswer], declared: bool = False) -> tuple[Array, list[LabelEvent]]:
+    """Gives it the answers' true labels, and says which [N] it learnt from."""
+    manifest, taught, events = stream.bundle.manifest, np.zeros(len(answers), bool), []
+    inherited = np.array([stream.inherits(answer.model, answer.position) for answer in answers], bool)
+    own = np.array([answer.model == manifest.fingerprint for answer in answers], bool) & ~inherited
+    for rows, event_of in ((inherited, LabelEvent.inherited), (own, partial(LabelEvent.of, declared=declared))):
+        if rows.any():
+            events.append(event_of(manifest, list(compress(answers, rows))))
+            taught[rows] = events[-1].apply(stream)
+    return taught, events
+
+
+def changed_since(stream: Stream, answers: Sequence[PastAnswer]) -> list[PastAnswer]:
+    """Those of its labelled images whose labels have been corrected or withdrawn without its hearing of it."""
+    answers = [answer for answer in answers if stream.learns_from(answer.model, answer.position)]
+    now = np.array(_labels(stream.bundle.manifest, answers), int)
+    known = stream.labelled.of(np.array([answer.position for answer in answers], int), otherwise=now)
+    return list(compress(answers, known != now))
 
 
 def warnings_of(stream: Stream) -> list[str]:
     return [reason.message for reason in stream.stats().status.reasons if reason.code in _WARNED_OF]
 
 
-def _enter(
-    scorecard: Scorecard, answer: PastAnswer, label: Label, classes_of: Mapping[str, Collection[str]]
-) -> LabelStatus:
-    name, classes = label.true_label, classes_of[answer.model]
-    known = name in classes or name in classes_of.get(answer.candidate or "", ())
-    if known or (label.new_class and _has_room(scorecard, name, classes)):
+def _classes_for(
+    answer: PastAnswer, stream: Stream, classes_of: Mapping[str, Collection[str]]
+) -> list[Collection[str]]:
+    """Its own bundle's, then its shadow's, and those of a bundle that has inherited it."""
+    heir = stream.bundle.manifest.fingerprint if stream.inherits(answer.model, answer.position) else None
+    return [classes_of[bundle] for bundle in (answer.model, answer.candidate, heir) if bundle]
+
+
+def _enter(scorecard: Scorecard, answer: PastAnswer, label: Label, classes: list[Collection[str]]) -> LabelStatus:
+    name = label.true_label
+    if any(name in own for own in classes) or (label.new_class and _has_room(scorecard, name, classes[0])):
         _mark(scorecard, answer, name, refused=False)
         return "recorded"
     _mark(scorecard, answer, answer.true_label, refused=True)

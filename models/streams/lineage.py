@@ -26,7 +26,11 @@ class Lineage(Rows):
 
     def extended(self, fingerprint: str, start: int, end: int) -> Self:
         latest = type(self)(*np.array([[_number(fingerprint)], [start], [end]]))
-        return self.join(self, latest).take(slice(-GENERATIONS, None))
+        return self.merged(latest)
+
+    def merged(self, other: Self) -> Self:
+        rows = np.unique(np.column_stack([*self.join(self, other).columns().values()]), axis=0)
+        return type(self)(*rows[rows[:, 2].argsort()[-GENERATIONS:]].T)
 
     def has(self, fingerprint: str, position: int) -> bool:
         return bool(((self.bundles == _number(fingerprint)) & (self.starts <= position) & (position < self.ends)).any())
@@ -38,6 +42,7 @@ class Legacy:
     labelled: LabelledExamples
     lineage: Lineage
     fallen_back: bool
+    window: Array  # [N, D]: the features of its latest images, as nearly as their projections tell
 
     def labelled_as(self, classes: list[str]) -> LabelledExamples:
         """A label of a class that the old bundle lacked has lost its name, and may be of one that was added."""

@@ -1,4 +1,4 @@
-"""The one judgement of a stream. The commands, the page and the metrics show it, and hold no thresholds."""
+"""The one judgement of a stream. Commands, console, metrics and alerts show it, and hold no thresholds."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self, get_args
 
 from ..schemas.evidence import Interval
-from ..schemas.stats import StreamStats
+from ..schemas.stats import Basis, Served, StreamStats
 from ..schemas.status import Code, Level, Reason, Status
 
 ENOUGH_IMAGES, ENOUGH_LABELS = 32, 20
@@ -19,6 +19,8 @@ MANY, MOST = 0.2, 0.5  # of the recent images
 LEAST_SILENCE = 3600  # seconds
 UNUSUAL_SILENCE = 3  # times the stream's longest pause
 PAUSE_HALF_LIFE = 30 * 86_400  # seconds
+LEVELS: tuple[Level, ...] = get_args(Level)
+LEVEL_STEP, ACCURACY_STEPS = 100, 20  # of a severity. Severities are stored, so the first must not change.
 
 Finding = tuple[Level, Code, str]
 
@@ -29,7 +31,9 @@ class Facts:
 
     images: int  # since it started or was reset
     site_labels: int  # since its site last changed
-    accuracy: Interval | None  # of the answers that clients get, by the latest labels
+    measured: tuple[Interval, Basis] | None  # the accuracy of the answers that clients get, by the latest labels
+    adapts: bool
+    withheld: bool  # clients get the frozen model's answers
     validation_accuracy: float | None
     has_reference: bool
     contradicting: int  # labels
@@ -44,6 +48,23 @@ def status_of(stats: StreamStats, facts: Facts) -> Status:
     return _with(Status(level="ok" if enough else "unknown"), findings)
 
 
+def served_by(stats: StreamStats, facts: Facts) -> Served:
+    served = Served(answers="frozen" if facts.withheld else "adapted")
+    guess, bounds = stats.estimated_accuracy, stats.estimated_accuracy_range
+    if facts.measured:
+        served.accuracy, served.basis = facts.measured
+    # The estimate is of the method's own answers, which clients may not get.
+    elif guess is not None and bounds and facts.images >= ENOUGH_IMAGES and not (facts.adapts and facts.withheld):
+        served.accuracy, served.basis = Interval(value=guess, low=bounds[0], high=bounds[1]), "estimate"
+    return served
+
+
+def severity_of(level: Level, served: Served | None = None) -> int:
+    """Orders streams: by their level, and within it by how often their answers are wrong, in coarse steps."""
+    wrong = 1 - served.accuracy.value if served and served.accuracy else 0.0
+    return LEVEL_STEP * LEVELS.index(level) + round(ACCURACY_STEPS * wrong)
+
+
 @dataclass(frozen=True)
 class Pulse:
     """When a served stream's images come. Silence is the one reason that arises while nothing happens."""
@@ -55,10 +76,14 @@ class Pulse:
         pause = max(0.0, (now := time.time()) - (self.last or now))
         return type(self)(now, max(pause, self.longest_pause * 0.5 ** (pause / PAUSE_HALF_LIFE)))
 
+    @property
+    def silent_at(self) -> float | None:
+        return self.last and self.last + max(LEAST_SILENCE, UNUSUAL_SILENCE * self.longest_pause)
+
     def applied_to(self, status: Status) -> Status:
-        seconds = time.time() - self.last if self.last else 0.0
-        if seconds < max(LEAST_SILENCE, UNUSUAL_SILENCE * self.longest_pause):
+        if not (self.last and self.silent_at) or time.time() < self.silent_at:
             return status
+        seconds = time.time() - self.last
         span = f"{seconds / 86_400:.0f} days" if seconds >= 2 * 86_400 else f"{seconds / 3600:.1f} hours"
         message = f"No image has come for {span}. Check the camera and its connection, or delete the stream."
         return _with(status, [("watch", "silent", message)])
@@ -72,8 +97,13 @@ def with_lost_pin(status: Status, approved: str) -> Status:
     return _with(Status(level=status.level), [("trouble", "pin_lost", message)], then=status.reasons)
 
 
+def with_lost_model(model: str) -> Status:
+    message = f"It belongs to the model {model!r}, which this server lacks. Deploy that model, or delete the stream."
+    return _with(Status(), [("trouble", "model_lost", message)])
+
+
 def _with(status: Status, findings: list[Finding], then: Sequence[Reason] = ()) -> Status:
-    rank = get_args(Level).index
+    rank = LEVELS.index
     findings = sorted(findings, key=lambda finding: -rank(finding[0]))
     level = max([status.level, *(level for level, _, _ in findings)], key=rank)
     found = [Reason(code=code, message=text) for _, code, text in findings]
@@ -89,7 +119,7 @@ def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
         yield "trouble", "contradicting_labels", message
     floor = LOW_ACCURACY * (facts.validation_accuracy or USUAL_ACCURACY)
     against = f", against {facts.validation_accuracy:.0%} on validation" if facts.validation_accuracy else ""
-    if (accuracy := facts.accuracy) and accuracy.value < floor:
+    if facts.measured and (accuracy := facts.measured[0]).value < floor:
         message = (
             f"The latest labels put the accuracy at {accuracy.low:.0%} to {accuracy.high:.0%}{against}. "
             "Label 30 images that review chooses to teach, and measure again on later images."

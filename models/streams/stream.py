@@ -9,7 +9,7 @@ from ..classifier.heads import HeadOutput
 from ..classifier.screening import changed
 from ..schemas.evidence import Interval, Purpose
 from ..schemas.rule import RuleChange
-from ..schemas.stats import StreamStats
+from ..schemas.stats import Basis, StreamStats
 from ..schemas.stream_settings import StreamSettings
 from .answers import Answers
 from .class_mix import ClassMix
@@ -23,7 +23,7 @@ from .recent import Noted, Recent
 from .review.pool import PastImages
 from .review.review import Review
 from .scope import frozen_in_scope
-from .status import ENOUGH_LABELS, Facts, status_of
+from .status import ENOUGH_LABELS, Facts, served_by, status_of
 from .triage.novelty import NOVEL
 from .triage.threshold import NEVER, even_sample, least_confidence
 from .triage.triage import REASONS, Triage, reasons_for
@@ -82,7 +82,7 @@ class Stream:
     def _take_in_labels(self) -> None:
         expected = ClassMix.of(self.settings.expected_mix, self.bundle.manifest.classes, self.bundle.sources.mix)
         self._mix = expected.given(self._review.draws_since(self._triage.site.start))
-        self._from_labels: tuple[int, Interval | None] | None = None
+        self._from_labels: tuple[int, tuple[Interval, Basis] | None] | None = None
 
     def configure(self, settings: StreamSettings) -> None:
         if settings.method != self.settings.method:
@@ -170,6 +170,20 @@ class Stream:
     def inherits(self, fingerprint: str, position: int) -> bool:
         return self._lineage.has(fingerprint, position)
 
+    def learns_from(self, fingerprint: str, position: int) -> bool:
+        """Whether a label for the image that this bundle answered at this position can teach."""
+        own = fingerprint == self.bundle.manifest.fingerprint and position >= self.fresh_from
+        return own or self.inherits(fingerprint, position)
+
+    @property
+    def last_reset(self) -> int:
+        """A position, perhaps under an earlier bundle."""
+        return int(self._lineage.starts.min(initial=self.fresh_from))
+
+    @property
+    def labelled(self) -> LabelledExamples:
+        return LabelledExamples.join(self._review.labelled, self._labels.examples).latest()
+
     def _take(self, new: LabelledExamples) -> Array:
         if not self._learner:
             self._labels.defer(new)
@@ -179,14 +193,17 @@ class Stream:
 
     def legacy(self) -> Legacy:
         lineage = self._lineage.extended(self.bundle.manifest.fingerprint, self.fresh_from, self._images)
-        labelled = LabelledExamples.join(self._review.labelled, self._labels.examples).latest()
-        return Legacy(self.bundle.manifest.classes, labelled, lineage, self._labels.fallen_back)
+        sources, z = self.bundle.sources, self._labels.examples.features[:0]
+        if self._method and not sources.unknown and (x := self._method.state().get("window.projected")) is not None:
+            z = sources.unproject(x.astype(np.float32), self.bundle.heads.centres[-1])
+        return Legacy(self.bundle.manifest.classes, self.labelled, lineage, self._labels.fallen_back, z)
 
     def inherit(self, legacy: Legacy, latest: Array) -> None:
         """Goes on from a stream under the same encoder, whose `latest` images have these features [N, D]."""
-        self._lineage, self._labels.fallen_back = legacy.lineage, legacy.fallen_back
+        self._lineage, self._labels.fallen_back = self._lineage.merged(legacy.lineage), legacy.fallen_back
         self.add_inherited(legacy.labelled_as(self.bundle.manifest.classes))
-        if len(z := latest.astype(np.float32)):
+        older = legacy.window[: max(0, len(legacy.window) - len(latest))]  # such as those that have expired
+        if len(z := np.vstack([older, latest]).astype(np.float32)):
             x, rule = self.bundle.sources.project(z), self.settings.applied_to(self.bundle.manifest.rule)
             frozen, blank = self.bundle.predict(z, rule), self.bundle.blanks(z, x)
             self._learn(Question(z, x, None, rule, frozen, self._fresh(x, blank, blank)), frozen)
@@ -292,19 +309,22 @@ class Stream:
     def stats(self) -> StreamStats:
         stats = self.counts() | self._recent.stats(self.bundle) | self._labels.outcomes.accuracies
         known = StreamStats.model_validate(stats | {"evidence": self._review.evidence})
-        known.status = status_of(known, self._facts())
+        known.served, known.status = served_by(known, facts := self._facts()), status_of(known, facts)
         return known
 
     def _facts(self) -> Facts:
         manifest, outcomes, contradicted = self.bundle.manifest, self._labels.outcomes, self._mix.contradicted
+        start = self._triage.site.start
         self._from_labels = self._from_labels or (
             contradicting(outcomes, len(manifest.classes)),
             self._review.latest_accuracy(outcomes, self._answers_as_frozen, ENOUGH_LABELS),
         )
         return Facts(
             images=self._images - self.fresh_from,
-            site_labels=int((outcomes.positions >= self._triage.site.start).sum()),
-            accuracy=self._from_labels[1],
+            site_labels=int((np.union1d(outcomes.positions, self._review.labelled_positions) >= start).sum()),
+            measured=self._from_labels[1],
+            adapts=bool(self._method),
+            withheld=self._answers_as_frozen,
             validation_accuracy=manifest.validation.accuracy if manifest.validation else None,
             has_reference=manifest.reference != "none",
             contradicting=self._from_labels[0],

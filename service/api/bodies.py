@@ -91,7 +91,7 @@ async def json_reply(content: BaseModel, small: bool = False) -> Response:
     return Response(text, media_type="application/json")
 
 
-def json_page(name: str, items: list[str], following: str | None) -> Response:
+def json_page(name: str, items: list[str], rest: dict[str, Any]) -> Response:
     """Of items that are JSON already. They are sent a few at a time, so a long page is never copied whole."""
 
     async def parts() -> AsyncGenerator[str, None]:
@@ -99,7 +99,7 @@ def json_page(name: str, items: list[str], following: str | None) -> Response:
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             yield "," * bool(start) + ",".join(items[start : start + _ITEMS_AT_ONCE])
             await asyncio.sleep(0)
-        yield f'],"next":{json.dumps(following)}}}'
+        yield "]," + json.dumps(rest).removeprefix("{")
 
     return StreamingResponse(parts(), media_type="application/json")
 

@@ -32,7 +32,8 @@ class Guard:
         headers = connection.headers
         host = headers.get("host", "localhost")
         # A browser sends a page's forms and WebSockets anywhere, but says whose they are.
-        if "origin" in headers and headers["origin"].partition("://")[2].lower() != host.lower():
+        foreign = "origin" in headers and headers["origin"].partition("://")[2].lower() != host.lower()
+        if foreign and headers.get("sec-fetch-site") != "same-origin":  # as behind a proxy that changes the host
             raise AcclimateError("A web page of another origin cannot use this server.", "forbidden")
         # A page can also point its own name at this machine.
         if self._local_only and not _LOOPBACK.fullmatch(host):

@@ -11,7 +11,7 @@ from ...models.errors import AcclimateError
 from ...models.schemas.identity import checked_model_name
 from ...models.schemas.reports import ModelReport
 from ..contract import Operation, Service
-from ..operations.models import Deploy, DescribeModel, ListModels, RollBack
+from ..operations.models import Deploy, DescribeModel, ListModels, Promote, RollBack
 from .audit import audited
 from .bodies import FILE, arriving
 from .errors import REFUSALS
@@ -56,6 +56,12 @@ def model_routes(service: Service) -> APIRouter:
         async with uploading:
             change = Deploy(name, query.shadow, await _uploaded(request))
             return await changed(request, "shadowed" if query.shadow else "deployed", change)
+
+    @router.post("/models/{name}/promote")
+    async def promote(name: str, request: Request) -> ModelReport:
+        """Deploys the model's shadow, which the server has already."""
+        check_may_change(request, name)
+        return await changed(request, "deployed", Promote(name, shadow=False))
 
     @router.post("/models/{name}/rollback")
     async def roll_back(name: str, request: Request, query: Deployment) -> ModelReport:

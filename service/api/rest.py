@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Query, Request, Response
 
 from ...models.bundle_files import TAR
+from ...models.schemas.history import StreamHistory
 from ...models.schemas.identity import OwnerScope, StreamKey, checked_name
 from ...models.schemas.reports import Labelling, ReviewRequest, StreamReport, Text
 from ..contract import Service
@@ -14,8 +15,9 @@ from ..operations.copies import ExportStream, ReadSibling, StartSibling
 from ..operations.labels import add_labels
 from ..operations.lists import FindThumbnail, ListPredictions, ListStreams
 from ..operations.review import Review
-from ..operations.streams import Configure, Describe, Erase, Reset
+from ..operations.streams import Configure, Describe, Erase, ReadHistory, Reset
 from ..store.predictions import Wanted
+from ..store.reports import Listing
 from .audit import audited
 from .bodies import documented, json_page, json_reply, read_json
 from .errors import REFUSALS
@@ -67,12 +69,20 @@ def rest_routes(service: Service) -> APIRouter:
 
     @router.get("/streams", response_model=StreamsReply)
     async def list_streams(request: Request, query: Annotated[StreamsQuery, Query()]) -> Response:
-        reports, following = await service.run(ListStreams(_scope(request, query), query.after, query.limit))
-        return json_page("streams", reports, following)
+        listing = Listing(query.after, query.limit, query.search, worst_first=query.sort == "status")
+        page = await service.run(ListStreams(_scope(request, query), listing))
+        return json_page(
+            "streams", page.reports, {"next": page.next} | ({"counts": page.counts} if page.counts else {})
+        )
 
     @router.get("/streams/{name}")
     async def describe_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:
         return await service.run(Describe(_key(request, query, name)))
+
+    @router.get("/streams/{name}/history")
+    async def stream_history(name: str, request: Request, query: WhoseQuery) -> StreamHistory:
+        """Its figures over time, and its changes of settings, resets and deployments."""
+        return await service.run(ReadHistory(_key(request, query, name)))
 
     @router.post("/streams/{name}/reset")
     async def reset_stream(name: str, request: Request, query: WhoseQuery) -> StreamReport:

@@ -1,6 +1,6 @@
 """What the `/v1` routes and the WebSocket take and give."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
@@ -17,6 +17,7 @@ from ...models.schemas.reports import (
     StreamReport,
     Text,
 )
+from ...models.schemas.status import Level
 from ...models.schemas.stream_settings import StreamSettings
 from ..engine.replies import Reply
 from ..operations.labels import LabelResults
@@ -58,6 +59,9 @@ class Page(Whose):
 class StreamsQuery(Page):
     after: Text = ""
     """The last page's `next`."""
+    search: Text = ""
+    """A part of the stream's name, or of its owner's, in either case."""
+    sort: Literal["name", "status"] = "name"
 
 
 class PredictionsQuery(Page, OfModel):
@@ -140,6 +144,8 @@ class PredictionsReply(BaseModel):
 class StreamsReply(BaseModel):
     streams: list[StreamReport]
     next: str | None
+    counts: dict[Level, int] | None = None
+    """With `sort=status`: how many of all the streams that were found are at each level."""
 
 
 class ModelsReply(BaseModel):

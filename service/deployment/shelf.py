@@ -10,10 +10,11 @@ from typing import Protocol
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from ...models.bundle_files import MANIFEST, Files, read_folder, write_durably, write_folder
+from ...models.bundle_files import GRAPHS, MANIFEST, Files, read_folder, write_durably, write_folder
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import FIRST_MODEL, checked_model_name
+from ..engine.engine import Engine
 from ..settings import ServerSettings
 from .catalogue import FORMAT_VERSION, Catalogue, Model
 
@@ -64,6 +65,11 @@ class ModelsFolder:
     def add(self, fingerprint: str, files: Files) -> None:
         if not (place := self.path / BUNDLES / fingerprint).exists():
             write_folder(files, place)
+        elif any(files.get(name) != read_folder(place).get(name) for name in GRAPHS.values()):
+            raise AcclimateError(
+                f"The server has the bundle {fingerprint} with other encoder files, and cannot change those while it "
+                "runs. Start it with this one as its BUNDLE, or in its --models folder."
+            )
 
     def write(self, catalogue: Catalogue) -> None:
         write_durably(draft := self.path / BUNDLES / f".{CATALOGUE}", catalogue.model_dump_json(indent=2).encode())
@@ -91,16 +97,27 @@ def opened_shelf(settings: ServerSettings) -> Iterator[Shelf]:
             held.enter_context(FileLock(folder.path / BUNDLES / ".lock", timeout=0))
         except Timeout:
             raise AcclimateError(f"Another server is using {settings.models}. Choose another --models.") from None
-        _take_in(folder, settings.bundle)
+        _take_in(folder, settings)
         yield folder
 
 
-def _take_in(folder: ModelsFolder, default: Path | None) -> None:
+def _take_in(folder: ModelsFolder, settings: ServerSettings) -> None:
     """The bundle that `serve` was given, and those that stand in the folder under their models' names."""
     found = {file.parent.name: file.parent for file in sorted(folder.path.glob(f"[!.]*/{MANIFEST}"))}
-    catalogue = folder.catalogue()
+    catalogue, default = folder.catalogue(), settings.bundle
     for name, path in (found | ({FIRST_MODEL: default} if default else {})).items():
-        fingerprint = Bundle.of(files := read_folder(path), f"The bundle {path}").manifest.fingerprint
-        folder.add(fingerprint, files)
+        fingerprint = (bundle := Bundle.of(files := read_folder(path), f"The bundle {path}")).manifest.fingerprint
+        if not (place := folder.path / BUNDLES / fingerprint).exists() or read_folder(place) != files:
+            _try_out(bundle, path, settings)
+            write_folder(files, place, overwrite=True)
         catalogue = catalogue.given(checked_model_name(name), fingerprint, default=path is default)
     folder.write(catalogue)
+
+
+def _try_out(bundle: Bundle, path: Path, settings: ServerSettings) -> None:
+    """Before the catalogue names it, or no later start would succeed. A cluster's head may have no GPU."""
+    on_cpu = {"device": "cpu", "cuda_speedup": (), "precision": settings.precision.replace("fp16", "auto")}
+    try:
+        Engine(settings.model_copy(update=on_cpu), bundle, [])
+    except AcclimateError as error:
+        raise AcclimateError(f"{path} cannot be served. {error}") from None

@@ -14,6 +14,7 @@ from ...models.schemas.identity import StreamKey
 from ...models.schemas.stream_settings import StreamSettings
 from ..metrics.server import Metrics
 from ..metrics.streams import MetricsSnapshots
+from ..notifier import Notifier
 from ..settings import ServerSettings
 from ..store import removal, streams
 from ..store.store import Store
@@ -45,9 +46,10 @@ class SessionCache:
         index: StreamIndex,
         loader: SessionLoader,
         metrics: Metrics,
+        notifier: Notifier,
     ) -> None:
         self._settings, self._store, self._queues, self._learners = settings, store, queues, learners
-        self._index, self._loader = index, loader
+        self._index, self._loader, self._notifier = index, loader, notifier
         self._held: OrderedDict[StreamKey, tuple[Session, int]] = OrderedDict()  # with the size counted
         self._size = 0
         self._gates = WeakValueDictionary[str, asyncio.Semaphore]()  # by owner
@@ -92,6 +94,7 @@ class SessionCache:
         self._drop(key)
         self._index.forget(key)
         self.snapshots.drop(key)
+        self._notifier.forget(key)
         with suppress(AcclimateError):
             while await self._store.free(key, removal.purge, stream_id):
                 pass
@@ -119,6 +122,7 @@ class SessionCache:
             raise
         self._index.note(session)
         self.snapshots.keep(session.snapshot)
+        self._notifier.note(key, session.snapshot.last_status)
         self._metrics.updates.inc(max(0, session.counts["updates"] - before["updates"]))
         self._metrics.fallbacks.inc(session.counts["fallen_back"] > before["fallen_back"])
         await self._hold(session)

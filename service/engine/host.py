@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -12,8 +13,9 @@ from ...models.errors import AcclimateError
 from ..contract import Gap, Operation
 from ..deployment.shelf import Shelf
 from ..metrics.server import Metrics
+from ..notifier import Notifier
 from ..settings import ServerSettings
-from ..store import streams
+from ..store import reports, streams
 from ..store.sharding import WHOLE, ShardAssignment
 from ..store.store import SERVER, Store
 from ..workers import Workers
@@ -27,6 +29,7 @@ from .queues import StreamQueues
 from .retention import Retention
 
 T = TypeVar("T")
+SILENCE_SECONDS = 60  # between counts
 
 
 class Host:
@@ -47,15 +50,21 @@ class Host:
         self.index = StreamIndex(unusual, settings.max_retrain_all)
         self.models = Models(settings, shelf, store, self.index, self.metrics)
         loader = SessionLoader(settings, store, self.learners, self.index, self.models)
-        self.sessions = SessionCache(settings, store, self.queues, self.learners, self.index, loader, self.metrics)
+        troubled = store.submit(SERVER, partial(reports.in_trouble, shard=shard), awaited=True).result()
+        self._notifier, self._shard = Notifier(settings.notify, troubled), shard
+        self.sessions = SessionCache(
+            settings, store, self.queues, self.learners, self.index, loader, self.metrics, self._notifier
+        )
         self.retention = Retention(settings, shard, store, self.queues, self.sessions, self.models)
 
     async def __aenter__(self) -> "Host":
-        self._sweeper = asyncio.create_task(self.retention.run())
+        chores = {"retention": self.retention.run(), "notifier": self._notifier.run(), "silence": self._count_silent()}
+        self._chores = [asyncio.create_task(chore, name=name) for name, chore in chores.items()]
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._sweeper.cancel()
+        for chore in self._chores:
+            chore.cancel()
         await self.queues.drain()
         await self.sessions.save_all()
         self.batcher.close()
@@ -77,12 +86,18 @@ class Host:
     async def check(self) -> None:
         """A failing store does not stop predictions."""
         threads = (*self.batcher.threads, *self.learners.threads, *self.store.threads)
-        if dead := {thread.name for thread in threads if not thread.is_alive()} | (
-            {"retention"} if self._sweeper.done() else set()
-        ):
+        ended = {chore.get_name() for chore in self._chores if chore.done()}
+        if dead := {thread.name for thread in threads if not thread.is_alive()} | ended:
             names = ", ".join(sorted(dead))
             raise AcclimateError(f"These workers have died: {names}. Restart the server.", "unavailable")
 
     async def exposition(self) -> bytes:
         gauges = self.sessions.snapshots.current()
         return await asyncio.to_thread(lambda: self.metrics.exposition() + gauges.exposition())
+
+    async def _count_silent(self) -> None:
+        """From the store, since a stream that has been silent since the start has no metrics of its own."""
+        while True:
+            with suppress(AcclimateError):
+                self.metrics.silent.set(await self.store.read(SERVER, reports.count_silent, self._shard))
+            await asyncio.sleep(SILENCE_SECONDS)

@@ -43,16 +43,18 @@ class SessionLoader:
     ) -> Session:
         bundle, device = place.engine.bundle, self._settings.device
         stored, earlier = await self._claim(place, key, create), None
-        if stored.bundle != place.engine.fingerprint and (last := await self._models.bundle(stored.bundle)):
+        moving = stored.bundle != place.engine.fingerprint
+        if moving and (last := await self._models.bundle(stored.bundle)):
             earlier = await self._left(last, key)
             stored = await self._store.write(key, streams.claim, key, place.engine.fingerprint)
         if earlier and _carries_over(earlier, bundle) and not (place.rolled_back and stored.events):
-            making = partial(Session.succeeding, earlier, bundle, stored, await self._latest(earlier), device)
+            once = await self._if_whole(bundle, key, stored) if stored.events else None
+            making = partial(Session.succeeding, earlier, bundle, stored, await self._latest(earlier), device, once)
         else:
             history = await self._store.read(key, streams.history, stored)
             making = partial(Session.recovered, key, bundle, stored, history, device)
         try:
-            return await self._learners.run(key, making)
+            session = await self._learners.run(key, making)
         except Exception as error:
             refusal = isinstance(error, AcclimateError)
             logger.error("The stream %r of %r cannot be loaded: %s", key.name, key.owner, error, exc_info=not refusal)
@@ -63,6 +65,11 @@ class SessionLoader:
                 "A reset starts a damaged one afresh, and another method starts any afresh.",
                 "unavailable",
             ) from None
+        # The state that it takes up again has not heard of the labels that were mended meanwhile.
+        if moving and stored.events and (positions := session.stream.labelled.positions.tolist()):
+            answers = await self._store.read(key, predictions.at_positions, stored.claim, positions)
+            await self._learners.run(key, session.catch_up, answers)
+        return session
 
     async def shadow(self, session: Session, candidate: Bundle) -> None:
         """Gives it the stream that it would become if the candidate were promoted."""
@@ -85,23 +92,28 @@ class SessionLoader:
         return stored
 
     async def _left(self, bundle: Bundle, key: StreamKey) -> Session | None:
-        """The stream under its last bundle, saved for a rollback. One that is damaged hands nothing on."""
+        """The stream under its last bundle, saved for a rollback."""
         stored = await self._store.write(key, streams.claim, key, bundle.manifest.fingerprint)
+        if session := await self._if_whole(bundle, key, stored):
+            session.save()
+            await self._store.write(
+                key, streams.write, session.claim, await self._learners.run(key, session.take_entry)
+            )
+        return session
+
+    async def _if_whole(self, bundle: Bundle, key: StreamKey, stored: streams.Stored) -> Session | None:
         history = await self._store.read(key, streams.history, stored)
-        run = self._learners.run
         try:
-            session = await run(key, Session.recovered, key, bundle, stored, history, self._settings.device)
+            return await self._learners.run(key, Session.recovered, key, bundle, stored, history, self._settings.device)
         except Exception as error:
             logger.error("The stream %r of %r cannot be carried over: %s", key.name, key.owner, error)
             return None
-        session.save()
-        await self._store.write(key, streams.write, session.claim, await run(key, session.take_entry))
-        return session
 
     async def _latest(self, session: Session) -> Array:
-        stream = session.stream
-        rows = await self._store.read(session.key, predictions.latest_features, session.claim, stream.fresh_from)
-        return np.frombuffer(b"".join(rows), "<f2").reshape(len(rows), len(stream.bundle.sources.centre))
+        bundle, since = session.stream.bundle, session.stream.last_reset
+        wanted = session.claim, bundle.encoder_fingerprint, since
+        rows = await self._store.read(session.key, predictions.latest_features, *wanted)
+        return np.frombuffer(b"".join(rows), "<f2").reshape(len(rows), len(bundle.sources.centre))
 
 
 def _carries_over(session: Session, bundle: Bundle) -> bool:

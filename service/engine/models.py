@@ -8,6 +8,7 @@ from functools import partial
 from ...models.classifier.bundle import Bundle
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import ALONE, StreamKey
+from ...models.streams.status import with_lost_model
 from ..deployment.catalogue import Catalogue
 from ..deployment.shelf import Shelf
 from ..metrics.server import Metrics
@@ -46,6 +47,8 @@ class Models:
     def place(self, key: StreamKey, wanted: str | None = None) -> Placement:
         """Asked in the stream's turn, it holds to the turn's end. A new stream gets the `wanted` model."""
         own = key.name.removeprefix(ALONE) if key.unnamed else self._index.models.get(key)
+        if own and not key.unnamed and own not in self.catalogue.models:
+            raise AcclimateError(f"{key.name}: {with_lost_model(own).reasons[0].message}", "not_found")
         name, model = self.catalogue.named(own or wanted)
         if wanted not in (None, name):
             raise of_another_model(key, name)
@@ -67,6 +70,8 @@ class Models:
 
     def start(self) -> None:
         self._switch(*self._loaded(set(self._index.pinned.values())))
+        for name in sorted(set(self._index.models.values()) - self.catalogue.models.keys()):
+            logger.warning("Some streams belong to the model %r, which this server lacks. They get no answers", name)
         for key, approved in self._index.pinned.items():
             if approved not in self._engines:
                 lost = "The stream %r of %r was pinned under the bundle %s, which this server lacks. Its answers change"
@@ -122,4 +127,4 @@ class Models:
 
 
 def of_another_model(key: StreamKey, model: str) -> AcclimateError:
-    return AcclimateError(f"The stream {key.name!r} belongs to the model {model!r}. Give this model's another name.")
+    return AcclimateError(f"The stream {key.name!r} belongs to the model {model!r}. For this model, use another name.")

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,15 @@ from ...models.schemas.identity import StreamKey
 from ...models.schemas.reports import Label, Labelling, LabelStatus, ReviewRequest
 from ...models.schemas.stream_settings import FROZEN, StreamSettings
 from ...models.streams.answers import KEPT_PROBABILITIES
-from ...models.streams.labelling import PastAnswer, choose, choose_at_random, give_labels, warnings_of
+from ...models.streams.labelling import (
+    PastAnswer,
+    changed_since,
+    choose,
+    choose_at_random,
+    give_labels,
+    teach,
+    warnings_of,
+)
 from ...models.streams.scorecard import Scorecard
 from ...models.streams.status import Pulse, with_lost_pin
 from ...models.streams.stream import Stream
@@ -24,6 +33,7 @@ from ..metrics.streams import MetricsSnapshot
 from ..store.comparisons import Disputed
 from ..store.schema import indexed
 from ..store.streams import Claim, Entry, History, Record, Stored
+from .chronicle import Chronicle
 from .replay import replayed
 from .replies import PREDICTIONS, Reply, answered
 from .shadow import Shadow
@@ -34,7 +44,7 @@ STATS_EVERY, STATS_SECONDS = 16, 10  # images, or seconds, after which a stream'
 OVERHEAD_BYTES = 8192  # of the Python objects around the state
 ROW_BYTES = 400  # of a stored prediction's numbers and index entries
 # The share of a round of review that goes to the images on which a shadow candidate differs, by its purpose.
-DISPUTED = {None: 1.0, "measure": 0.5, "teach": 0.0}
+DISPUTED = {None: 2 / 3, "measure": 0.5, "teach": 0.0}
 
 
 class Session:
@@ -47,6 +57,7 @@ class Session:
         self.model, self._bundle_noted = stored.model_name, stored.bundle
         self.pinned_to = stored.bundle if stored.settings.get("mode") == "pinned" and not key.unnamed else None
         self.shadow: Shadow | None = None
+        self._chronicle = Chronicle(stored)
         self.scorecard = Scorecard(**stored.scorecard)
         self._measures = self.scorecard.measures()
         self.out_of_step = False  # with the store, after a failure: it must be loaded again
@@ -68,10 +79,17 @@ class Session:
         return session
 
     @classmethod
-    def succeeding(cls, earlier: "Session", bundle: Bundle, stored: Stored, latest: Array, device: str) -> Self:
-        """Under a bundle with the same encoder. No position is used twice, so late labels find their images."""
+    def succeeding(
+        cls, earlier: "Session", bundle: Bundle, stored: Stored, latest: Array, device: str, once: "Session | None"
+    ) -> Self:
+        """Under a bundle with the same encoder, which it may have run under `once` before a rollback.
+
+        Positions go on counting, so late labels find their images.
+        """
         images = max(earlier.counts["images"], stored.stats.get("images", 0))
         stream = Stream(bundle, earlier.stream.settings, device, images)
+        if once and earlier.stream.last_reset <= once.stream.last_reset:  # unless it has been reset since
+            stream.inherit(replace(once.stream.legacy(), window=latest[:0]), latest[:0])
         stream.inherit(earlier.stream.legacy(), latest)
         session = cls(earlier.key, stored, stream, 0)
         session._pulse, session._must_save = earlier._pulse, True
@@ -142,8 +160,15 @@ class Session:
         if how.sample and not how.withdraw:
             self._compare({answer.id: answer for answer in taken if answer.candidate}.values(), weight=1.0)
         if self.shadow:
-            self.shadow.add_labels([answer for answer in taken if self._may_teach(answer)])
+            self.shadow.add_labels(
+                [answer for answer in taken if self.stream.learns_from(answer.model, answer.position)]
+            )
         return statuses, warnings_of(self.stream) if events else []
+
+    def catch_up(self, answers: Sequence[PastAnswer]) -> None:
+        """Takes its labelled predictions as the store has them now."""
+        for event in teach(self.stream, changed_since(self.stream, answers))[1]:
+            self._note("labels", event.detail, event.features)
 
     def candidates(self) -> tuple[Claim, list[int]]:
         return self.claim, self.stream.candidates().tolist()
@@ -153,11 +178,22 @@ class Session:
         self._compare(drawn, disputed.share)
         ids = [answer.id for answer in drawn]
         if rest := request.count - len(ids):
-            ids += choose(self.stream, candidates, request.model_copy(update={"count": rest}))
+            purpose = "measure" if drawn else request.purpose  # since those that were drawn teach already
+            ids += choose(self.stream, candidates, ReviewRequest(count=rest, purpose=purpose))
         self._must_save |= bool(ids)  # its draws are random, so no event could replay them
         return ids
 
-    def configure(self, changes: Record, locked: bool | None = None) -> None:
+    def change_settings(self, changes: Record, locked: bool | None) -> None:
+        """As a user asks."""
+        before, is_new = self.stream.settings, not self._entry.first
+        self.configure(changes)
+        given = self.stream.settings.model_dump(mode="json", include=set(changes))
+        if locked is not None:
+            self._entry.stream["locked"] = given["locked"] = locked
+        if given and (is_new or locked is not None or self.stream.settings != before):
+            self._chronicle.note("settings", given)
+
+    def configure(self, changes: Record) -> None:
         settings = StreamSettings.parse(self.stream.settings.model_dump() | changes)
         if settings != self.stream.settings:
             self.stream.configure(settings)
@@ -167,13 +203,12 @@ class Session:
             # A private encoder cannot be replayed, and a later release might replay a pinned stream otherwise.
             if settings.private_encoder or settings.mode == "pinned":
                 self.save()
-        if locked is not None:
-            self._entry.stream["locked"] = locked
 
     def reset(self) -> None:
         self.stream.reset()
         self.shadow = None
         self._note("reset", {})
+        self._chronicle.note("reset", {})
         self.save()
 
     def save(self) -> None:
@@ -192,11 +227,14 @@ class Session:
         self.pinned_to = (self.pinned_to or self.claim.fingerprint) if pinned else None
         if (bundle := self.pinned_to or self.claim.fingerprint) != self._bundle_noted:
             entry.stream["bundle"] = self._bundle_noted = bundle
+            self._chronicle.note("deployment", {"model": bundle})
         if self._stats_hold(entry):
             self.snapshot = self.snapshot.moved_on(self.counts["images"], self._pulse)
         else:
             self._take_stock()
         entry.stats = self._stats | self.counts | {"pulse": vars(self._pulse)}
+        if not self.key.unnamed:
+            self._chronicle.add_to(entry, self.snapshot.last_severity, self._pulse.silent_at)
         if self._must_save or self._unsaved >= SNAPSHOT_EVERY:
             settings = self.stream.settings.model_dump(mode="json")
             entry.snapshot = {"settings": settings, "state": serialise(self.stream.state())}
@@ -220,10 +258,6 @@ class Session:
         images = self.counts["images"]
         few = images - self._stats["images"] < min(STATS_EVERY, images / STATS_EVERY)
         return few and bool(entry.predictions) and time.monotonic() < self._stock_taken + STATS_SECONDS
-
-    def _may_teach(self, answer: PastAnswer) -> bool:
-        own = answer.model == self.claim.fingerprint and answer.position >= self.stream.fresh_from
-        return own or self.stream.inherits(answer.model, answer.position)
 
     def _compare(self, answers: Iterable[PastAnswer], weight: float) -> None:
         self._entry.comparisons += [{"id": a.id, "candidate": a.candidate, "weight": weight} for a in answers]

@@ -59,6 +59,7 @@ class Metrics:
         self.stages = {stage: stages.labels(stage) for stage in _STAGES}
         self.batch_size = histogram("batch_size", "Images in a run of the encoder.", buckets=(1, 2, 4, 8, 16, 32))
         self.queues = Gauge("acclimate_queue_depth", "Jobs that are waiting.", ["queue"], registry=registry)
+        self.silent = Gauge("acclimate_streams_silent", "Stored streams that are silent.", registry=registry)
         # A series that starts at zero lets a rate see its first event.
         for code in ("internal_error", "overloaded", "unavailable"):
             self.errors.labels(code)

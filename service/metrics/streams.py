@@ -5,8 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Self, get_args
+from typing import Self
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -17,8 +16,8 @@ from ...models.arrays import Array
 from ...models.schemas.identity import UNNAMED, StreamKey
 from ...models.schemas.measures import Measures
 from ...models.schemas.stats import StreamStats
-from ...models.schemas.status import Level, Status
-from ...models.streams.status import SHIFTED, Pulse
+from ...models.schemas.status import Status
+from ...models.streams.status import LEVEL_STEP, LEVELS, SHIFTED, Pulse, severity_of
 
 MAX_STREAMS = 200
 MAX_DETAILED = 20  # streams, with series for their heads and classes
@@ -50,9 +49,9 @@ _STATS = {
 _BOUNDED = {
     "estimated_accuracy_range": "Where the method's recent accuracy probably lies, with no labels.",
     "measured_accuracy": "The method's accuracy and its 95% interval, from labels drawn with known chances.",
-    "measured_gain": "The method's accuracy less the frozen model's, likewise.",
+    "served_accuracy": "The accuracy of the answers that clients get, by the latest labels or else by the estimate.",
+    "measured_gain": "The method's accuracy less the frozen model's, with its 95% interval.",
 }
-_LEVELS = get_args(Level)
 _PARTS = {
     "head_weight": ("domain", "Recent mean weight of the heaviest heads. The pooled head's domain is empty."),
     "head_entropy": ("domain", "Recent mean entropy of those heads, in nats."),
@@ -75,7 +74,7 @@ class MetricsSnapshot:
     bounded: dict[str, dict[str, float]]
     last_status: Status
     pulse: Pulse
-    severities: tuple[float, ...]  # harm, shift, collapse, low estimated and low labelled accuracy
+    last_severity: int
 
     @classmethod
     def of(
@@ -106,10 +105,11 @@ class MetricsSnapshot:
         bounded = {
             "estimated_accuracy_range": dict(zip(("low", "high"), stats.estimated_accuracy_range or (), strict=False)),
             "measured_accuracy": dict(stats.evidence.accuracy or ()),
+            "served_accuracy": dict((stats.served and stats.served.accuracy) or ()),
             "measured_gain": dict(stats.evidence.gain or ()),
         }
-        severities = _severities(stats, measures.labels)
-        return cls(key, model, time.monotonic(), values, parts, bounded, stats.status, pulse, severities)
+        severity = severity_of(stats.status.level, stats.served)
+        return cls(key, model, time.monotonic(), values, parts, bounded, stats.status, pulse, severity)
 
     def moved_on(self, images: int, pulse: Pulse) -> Self:
         return replace(self, time=time.monotonic(), stats=self.stats | {"images": images}, pulse=pulse)
@@ -123,21 +123,9 @@ class MetricsSnapshot:
     def status(self) -> Status:
         return self.pulse.applied_to(self.last_status)
 
-
-def _severities(stats: StreamStats, labels: int) -> tuple[float, ...]:
-    """Each passes 1 where a stream is unwell, as in the alert rules. A young stream's stats count for less."""
-    seen, labelled = min(1, stats.images / 256), min(1, labels / 100)
-    estimated, adapted, frozen = (
-        1 if share is None else share
-        for share in (stats.estimated_accuracy, stats.recent_accuracy, stats.recent_frozen_accuracy)
-    )
-    return (
-        1.01 * stats.fallen_back + labelled * max(0, frozen - adapted),
-        seen * (stats.shift or 0) / SHIFTED,
-        seen * 0.6 * (stats.frozen_variety or 1) / (stats.variety or 1),
-        seen * (1 - estimated) / 0.3,
-        labelled * (1 - adapted) / 0.3,
-    )
+    @property
+    def severity(self) -> int:
+        return max(self.last_severity, severity_of(self.status.level))
 
 
 class MetricsSnapshots:
@@ -161,22 +149,16 @@ class MetricsSnapshots:
 class StreamGauges(Collector):
     def __init__(self, snapshots: list[MetricsSnapshot], hidden: Array | int = 0) -> None:
         self._snapshots = snapshots
-        self._hidden = hidden + np.zeros(2 + len(_LEVELS), int)  # the tally of the snapshots that were cut
+        self._hidden = hidden + np.zeros(2 + len(LEVELS), int)  # the tally of the snapshots that were cut
 
     @classmethod
     def joined(cls, parts: Sequence["StreamGauges"]) -> "StreamGauges":
         return cls([snapshot for part in parts for snapshot in part._snapshots], sum(part._hidden for part in parts))
 
     def cut(self) -> "StreamGauges":
-        """Keeps the worst by each severity, then the second worst by each, and so on; but all the unwell first."""
-        severities = _severities_of(self._snapshots)
-        rankings = np.argsort(-severities, axis=0, kind="stable")[:MAX_STREAMS]
-        unwell = np.take_along_axis(severities, rankings, axis=0) > 1
-        in_turn = dict.fromkeys([*rankings[unwell].tolist(), *rankings[~unwell].tolist()])
-        kept = list(islice(in_turn, MAX_STREAMS))
-        return StreamGauges(
-            [self._snapshots[i] for i in kept], self._hidden + _tally(np.delete(severities, kept, axis=0))
-        )
+        """Keeps the worst, in the order that the list of streams has."""
+        ranked = sorted(self._snapshots, key=lambda snapshot: -snapshot.severity)
+        return StreamGauges(ranked[:MAX_STREAMS], self._hidden + _tally(ranked[MAX_STREAMS:]))
 
     def exposition(self) -> bytes:
         return generate_latest(self)
@@ -184,12 +166,12 @@ class StreamGauges(Collector):
     def collect(self) -> Iterator[Metric]:
         cut = self.cut()
         shown, left_out = cut._snapshots, cut._hidden[2:].sum()
-        harmed, shifted, *by_level = cut._hidden + _tally(_severities_of(shown))
+        harmed, shifted, *by_level = cut._hidden + _tally(shown)
         yield GaugeMetricFamily("acclimate_streams_fallen_back", "Streams that have fallen back.", value=harmed)
         yield GaugeMetricFamily("acclimate_streams_shifted", "Streams whose shift is over 5.", value=shifted)
         yield GaugeMetricFamily("acclimate_streams_left_out", "Active streams with no series.", value=left_out)
         gauge = GaugeMetricFamily("acclimate_streams_by_status", "Active streams at each level.", labels=["level"])
-        for level, count in zip(_LEVELS, by_level, strict=True):
+        for level, count in zip(LEVELS, by_level, strict=True):
             gauge.add_metric([level], count)
         yield gauge
         for name, meaning in _STATS.items():
@@ -214,13 +196,8 @@ def _gauge(name: str, meaning: str, series: Iterable[tuple[dict[str, str], float
     return gauge
 
 
-def _severities_of(snapshots: Sequence[MetricsSnapshot]) -> Array:
-    """[N, 6]. The last is the status's level, which passes 1 from `watch` up."""
-    return np.array([(*s.severities, _LEVELS.index(s.status.level)) for s in snapshots]).reshape(-1, 6)
-
-
-def _tally(severities: Array) -> Array:
-    """The streams that are harmed, those that are shifted, and those at each level."""
-    return np.array(
-        [*(severities[:, :2] > 1).sum(0), *np.bincount(severities[:, -1].astype(int), minlength=len(_LEVELS))]
-    )
+def _tally(snapshots: Sequence[MetricsSnapshot]) -> Array:
+    """The streams that have fallen back, those that are shifted, and those at each level."""
+    levels = np.bincount(np.array([s.severity // LEVEL_STEP for s in snapshots], int), minlength=len(LEVELS))
+    shifted = sum((s.stats["shift"] or 0) > SHIFTED for s in snapshots)
+    return np.array([sum(bool(s.stats["fallen_back"]) for s in snapshots), shifted, *levels])

@@ -31,14 +31,11 @@ class _Read(Operation[T]):
 
 
 @dataclass(frozen=True)
-class ListStreams(_Read[tuple[list[str], str | None]]):
-    """Their reports as JSON, and where the next page starts."""
+class ListStreams(_Read[reports.Page]):
+    listing: reports.Listing
 
-    after: str
-    limit: int
-
-    async def run(self, host: Host) -> tuple[list[str], str | None]:
-        return await self._read(host, reports.page, self.scope.only, host.models.serving, self.after, self.limit)
+    async def run(self, host: Host) -> reports.Page:
+        return await self._read(host, reports.page, self.scope.only, host.models.serving, self.listing)
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,16 @@ class RollBack(_Change):
 
 
 @dataclass(frozen=True)
+class Promote(_Change):
+    def _applied_to(self, catalogue: Catalogue, folder: ModelsFolder) -> Catalogue:
+        if not (candidate := catalogue.named(self.name)[1].shadow):
+            raise AcclimateError(
+                f"The model {self.name!r} has no shadow. Give it one with `acclimate deploy --shadow`."
+            )
+        return catalogue.deployed(self.name, candidate)
+
+
+@dataclass(frozen=True)
 class Prepare(Operation[None]):
     fingerprints: set[str]
 

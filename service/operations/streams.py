@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from ...models.schemas.expected_mix import check_expected_mix
+from ...models.schemas.history import StreamHistory
 from ...models.schemas.identity import StreamKey
 from ...models.schemas.reports import StreamReport
 from ...models.schemas.stream_settings import StreamSettings
@@ -58,6 +59,14 @@ class Describe(OnStream[StreamReport]):
 
 
 @dataclass(frozen=True)
+class ReadHistory(OnStream[StreamHistory]):
+    async def _in_turn(self, host: Host) -> StreamHistory:
+        await host.store.flush(self.key.owner, self.queue)
+        await self._report(host)  # which moves it, if its model has another bundle
+        return await host.store.read(self.key, reports.history_of, self.key, host.models.serving)
+
+
+@dataclass(frozen=True)
 class Configure(OnStream[StreamReport]):
     """Makes the stream if it is new."""
 
@@ -72,7 +81,7 @@ class Configure(OnStream[StreamReport]):
         place = host.models.place(self.key, self.model)
         if_new = StreamSettings.parse(place.engine.defaults.model_dump() | self.changes)
         check_expected_mix(if_new.expected_mix, place.engine.manifest.classes)
-        step = partial(Session.configure, changes=self.changes, locked=self.locked)
+        step = partial(Session.change_settings, changes=self.changes, locked=self.locked)
         with host.index.private_encoders.granted(self.key, "method" in self.changes and if_new.private_encoder):
             await host.sessions.change(place, self.key, step, if_new, self._with_another_method)
         return await self._report(host)

@@ -123,12 +123,21 @@ def candidates(db: sa.Connection, claim: Claim, positions: Sequence[int]) -> lis
     return [past_answer(row) for row in [row for row in rows if row.pictured] or rows]
 
 
-def latest_features(db: sa.Connection, claim: Claim, since: int) -> list[bytes]:
-    """Of a window's worth of images from the position `since`, oldest first."""
-    p = predictions.c
-    own = sa.select(p.features, p.position, p.novelty).filter_by(stream_id=claim.stream_id, model=claim.fingerprint)
-    rows = db.execute(own.order_by(p.number.desc()).limit(WINDOW)).all()
-    return [row.features for row in reversed(rows) if row.position >= since and row.novelty < NOVEL]
+def at_positions(db: sa.Connection, claim: Claim, positions: Sequence[int]) -> list[PastAnswer]:
+    """Under any bundle."""
+    own = sa.select(*PAST_ANSWER).filter_by(stream_id=claim.stream_id).where(predictions.c.position.in_(positions))
+    return [past_answer(row) for row in db.execute(own)]
+
+
+def latest_features(db: sa.Connection, claim: Claim, encoder: str, since: int) -> list[bytes]:
+    """Of a window's worth of a stream's images from the position `since`, oldest first."""
+    p, alike = (
+        predictions.c,
+        set(db.scalars(sa.select(bundles.c.model).filter_by(encoder=encoder))) | {claim.fingerprint},
+    )
+    own = sa.select(p.features, p.position, p.novelty, p.model).filter_by(stream_id=claim.stream_id)
+    rows = reversed(db.execute(own.order_by(p.serial.desc()).limit(WINDOW)).all())
+    return [row.features for row in rows if row.model in alike and row.position >= since and row.novelty < NOVEL]
 
 
 def past_answer(row: Any) -> PastAnswer:

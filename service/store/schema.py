@@ -42,6 +42,9 @@ streams = sa.Table(
     sa.Column("locked", sa.Boolean, nullable=False, default=False),
     sa.Column("model_name", sa.Text),  # with none, the default model
     sa.Column("bundle", sa.Text),  # the last that it ran under or, while it is pinned, the approved one
+    # Its status in short, so that a query can sort and count by it.
+    sa.Column("severity", sa.Integer, nullable=False, server_default="100"),
+    sa.Column("silent_at", sa.Double),
     sa.UniqueConstraint("owner", "name"),
     sqlite_autoincrement=True,  # a deleted stream's id must not come back
 )
@@ -114,7 +117,8 @@ sa.Index(
     "predictions_by_time", predictions.c.time, sqlite_where=~predictions.c.kept, postgresql_where=~predictions.c.kept
 )
 _LABELLED = predictions.c.true_label.is_not(None)
-sa.Index("predictions_labelled", predictions.c.serial, sqlite_where=_LABELLED, postgresql_where=_LABELLED)
+for _name, _columns in {"predictions_labelled": ["serial"], "labelled_by_stream": ["stream_id", "serial"]}.items():
+    sa.Index(_name, *(predictions.c[name] for name in _columns), sqlite_where=_LABELLED, postgresql_where=_LABELLED)
 
 # The predictions whose labels measure a shadow candidate.
 comparisons = sa.Table(
@@ -149,6 +153,19 @@ changes = sa.Table(
     sa.Column("detail", sa.JSON, nullable=False),
     sa.Column("features", sa.LargeBinary),
     sa.PrimaryKeyConstraint("stream_id", "model", "number"),
+)
+
+# A stream's figures over time, and what was done to it. Nothing is replayed from these.
+history = sa.Table(
+    "history",
+    metadata,
+    sa.Column("serial", _Serial, primary_key=True),
+    sa.Column("stream_id", sa.ForeignKey("streams.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("expires", sa.Double),  # of a point
+    sa.Column("detail", sa.JSON, nullable=False),
+    sa.Index("history_by_stream", "stream_id", "expires"),
 )
 
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from ...models.errors import AcclimateError
 from ...models.schemas.identity import ALONE, SEQUENCE, UNNAMED, StreamKey
 from ...models.streams.labelling import PastAnswer
+from .history import add_history
 from .schema import NOBODY, changes, comparisons, predictions, progress, snapshots, streams, thumbnails
 from .sharding import ShardAssignment, slot_of
 
@@ -44,6 +45,8 @@ class Stored:
     stats: Record
     model_name: str | None
     bundle: str | None  # the last that it ran under, or the one that it is pinned to
+    severity: int
+    silent_at: float | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Entry:
     changes: list[Record] = field(default_factory=list)
     thumbnails: list[Record] = field(default_factory=list)
     comparisons: list[Record] = field(default_factory=list)
+    history: list[Record] = field(default_factory=list)
     labelled: list[PastAnswer] = field(default_factory=list)
     stream: Record = field(default_factory=dict)
     snapshot: Record | None = None
@@ -94,9 +98,8 @@ def claim(db: sa.Connection, key: StreamKey, fingerprint: str, new: Record | Non
         db.execute(progress.insert().values(stream_id=stream.id, model=fingerprint, **start))
         reached = db.execute(own).one()
     held = Claim(stream.id, fingerprint, reached.epoch)
-    return Stored(
-        held, stream.settings, stream.scorecard, reached.events, reached.vitals, stream.model_name, stream.bundle
-    )
+    own_columns = stream.model_name, stream.bundle, stream.severity, stream.silent_at
+    return Stored(held, stream.settings, stream.scorecard, reached.events, reached.vitals, *own_columns)
 
 
 def history(db: sa.Connection, stored: Stored) -> History:
@@ -143,10 +146,9 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
     if entry.thumbnails:
         db.execute(thumbnails.insert().inline(), [place | row for row in entry.thumbnails])
     if entry.comparisons:
-        ids = comparisons.c.id
-        counted = set(db.scalars(sa.select(ids).where(ids.in_([row["id"] for row in entry.comparisons]))))
-        if new := [row | {"stream_id": claim.stream_id} for row in entry.comparisons if row["id"] not in counted]:
-            db.execute(comparisons.insert(), new)
+        _compare(db, claim, entry.comparisons)
+    if entry.history:
+        add_history(db, claim.stream_id, entry.history)
     if entry.labelled:
         id, truths = predictions.c.id, {answer.id: answer.true_label for answer in entry.labelled}
         refused = id.in_([answer.id for answer in entry.labelled if answer.refused])
@@ -158,6 +160,14 @@ def write(db: sa.Connection, claim: Claim, entry: Entry) -> None:
         db.execute(snapshots.delete().filter_by(**place))
         db.execute(snapshots.insert().values(**place, events=entry.end, **entry.snapshot))
         db.execute(changes.delete().filter_by(**place))  # they were kept only to be replayed
+
+
+def _compare(db: sa.Connection, claim: Claim, rows: list[Record]) -> None:
+    """A declared sample takes over the images that review drew, unless it holds no others and so is no sample."""
+    theirs = comparisons.c.id.in_([row["id"] for row in rows])
+    if db.scalars(sa.select(sa.func.count()).where(theirs)).one() < len(rows):
+        db.execute(comparisons.delete().where(theirs))
+        db.execute(comparisons.insert(), [row | {"stream_id": claim.stream_id} for row in rows])
 
 
 def refuse_if_locked(db: sa.Connection, key: StreamKey) -> None:

@@ -43,6 +43,9 @@ def test_a_site_gets_a_head_and_the_sources_keep_theirs(serve, bundle_path, mode
         again = client.improve(tmp_path / "new", tmp_path / "newer")
         assert not again.better and "has learnt from all these labels" in again.summary
         assert acclimate.load(tmp_path / "newer").domains == new.domains
+        late = [past for past in client.predictions() if not past.true_label][:10]
+        client.label({"id": past.id, "true_label": past.ref.partition("/")[0]} for past in late)
+        assert client.improve(tmp_path / "new", tmp_path / "newer", overwrite=True).overall.labels == 10
 
 
 def test_it_says_when_nothing_is_gained(serve, bundle_path, digits, tmp_path):
@@ -72,6 +75,8 @@ def test_a_class_that_was_labelled_as_new_becomes_a_class(serve, bundle_path, di
         assert client.improve(tmp_path / "old", tmp_path / "new").new_classes == ["seven"]
         client.deploy(tmp_path / "new")
         answers = stream.predict(later := shifted[200:])
+        late = next(p for p in client.predictions() if not p.true_label and (p.ref or "").startswith("seven"))
+        assert client.label([{"id": late.id, "true_label": "seven"}]) == ["applied"]
     sevens = [(answer, file) for answer, file in zip(answers, later, strict=True) if file.parent.name == "seven"]
     assert accuracy(*zip(*sevens, strict=True)) > 0.7 and accuracy(answers, later) > 0.8
 

@@ -13,6 +13,7 @@ import yaml
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
 from tests.helpers import ROOT, add_labels, eventually, free_port
+from tests.receiver import receiver
 
 DOCKER = ROOT / "docker"
 DASHBOARDS = {file.name: file.read_text() for file in (DOCKER / "grafana/dashboards").iterdir()}
@@ -28,10 +29,16 @@ def test_the_dashboards_are_what_grafana_s_sdk_builds():
 
 
 @contextmanager
-def prometheus_on(binary, target, folder):
+def prometheus_on(binary, target, folder, alertmanager=""):
     """The shipped configuration, but for the server's address and a shorter wait."""
     config = shutil.copytree(DOCKER / "prometheus", folder / "etc") / "prometheus.yml"
-    config.write_text(config.read_text().replace("acclimate:8000", target).replace("10s", "500ms"))
+    text = (
+        config.read_text()
+        .replace("acclimate:8000", target)
+        .replace('"alertmanager:9093"', alertmanager and repr(alertmanager))
+    )
+    config.write_text(re.sub(r"\d+s\b", "500ms", text))
+    (rules := config.with_name("alerts.yml")).write_text(re.sub(r"for: \d+m", "for: 1s", rules.read_text()))
     address = f"127.0.0.1:{free_port()}"
     command = [
         binary,
@@ -64,14 +71,14 @@ def test_every_panel_has_data_from_a_real_prometheus(cluster, program, serve, sh
 
         def scraped_under_traffic():
             answers = client.stream("camera").predict(shifted[:40])
-            client.label({"id": a.id, "true_label": f.parent.name} for a, f in zip(answers, shifted, strict=False))
+            labels = ({"id": a.id, "true_label": f.parent.name} for a, f in zip(answers, shifted, strict=False))
+            client.label(labels, sample="complete")
             with suppress(httpx.HTTPError):
                 return values("count_over_time(acclimate_stream_recall[1m]) > 3")
 
         client.stream("camera").predict(shifted)
-        for _ in range(3):  # enough labels for the fleet's rankings
-            scraped_under_traffic()
-        eventually(lambda: scraped_under_traffic() and values("acclimate_stream_labels >= 100"))
+        client.stream("covered").predict([np.zeros((12, 12), np.uint8)] * 40)
+        eventually(scraped_under_traffic)
         panels = [panel for text in DASHBOARDS.values() for panel in json.loads(text)["panels"]]
         queries = [target["expr"] for panel in panels for target in panel["targets"]]
         queries += [name for rule in RULES for name in re.findall(r"acclimate_\w+", rule["expr"])]
@@ -82,17 +89,45 @@ def test_every_panel_has_data_from_a_real_prometheus(cluster, program, serve, sh
         subprocess.run(lint, input=client.http.get("/metrics").content, check=True)
 
 
+def test_trouble_reaches_a_receiver_through_prometheus_and_alertmanager(program, serve, tmp_path):
+    address, binary = f"127.0.0.1:{free_port()}", shutil.which("alertmanager") or program("prometheus-alertmanager")
+    with serve() as client, receiver() as (hook, received):
+        shipped = (DOCKER / "alertmanager/alertmanager.yml").read_text().replace("# webhook", "webhook")
+        own = shipped.replace("https://example.org", f"http://{hook}").replace("30s", "1s")
+        (config := tmp_path / "alertmanager.yml").write_text(own)
+        options = [f"--config.file={config}", f"--storage.path={tmp_path}", f"--web.listen-address={address}"]
+        for name in ("gate 1", "gate 2"):
+            client.stream(name).predict([np.zeros((12, 12), np.uint8)] * 40)
+        with subprocess.Popen([binary, *options, "--cluster.listen-address="]) as alertmanager:
+            try:
+                with prometheus_on(program("prometheus"), client.url.removeprefix("http://"), tmp_path, address):
+                    [told] = eventually(lambda: received)
+            finally:
+                alertmanager.terminate()
+    summaries = {alert["annotations"]["summary"] for alert in told["alerts"]}
+    assert told["groupLabels"] == {"alertname": "StreamInTrouble"}
+    assert {f"local/gate {number} is in trouble: many_blank." for number in (1, 2)} <= summaries
+
+
+def test_nothing_about_streams_holds_a_threshold_of_its_own():
+    panels = [panel for text in DASHBOARDS.values() for panel in json.loads(text)["panels"]]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]] + [rule["expr"] for rule in RULES]
+    assert not [query for query in queries if "acclimate_stream_" in query and re.search("[<>]", query)]
+
+
+def status(level, code, values):
+    series = (
+        f'acclimate_stream_status{{stream="b", level="{level}"}}',
+        f'acclimate_stream_status_reason{{stream="b", code="{code}"}}',
+    )
+    return dict.fromkeys(series, values)
+
+
 HEALTHY = {
     "up": "1x120",
     "acclimate_shard_up": "1x60 0 1x60",
-    "acclimate_stream_images": "1000+100x120",
-    "acclimate_stream_labels": "200+1x120",
-    "acclimate_stream_recent_accuracy": "0.99x60 0.96x60",
-    "acclimate_stream_estimated_accuracy": "0.99x60 0.97x60",
-    "acclimate_stream_fallen_back": "0x120",
-    "acclimate_stream_variety": "1.02x60 1x60",  # 99% of one class
-    "acclimate_stream_frozen_variety": "1.02x120",
-    "acclimate_stream_shift": "0.1x60 1x60",
+    'acclimate_stream_status{stream="a", level="ok"}': "1x120",
+    'acclimate_streams_silent{process="shard-0"}': "0x120",
     'acclimate_predictions_total{process="shard-0"}': "0+600x120",
     'acclimate_predictions_total{process="ingress-a"}': "0x120",
     'acclimate_errors_total{code="internal_error"}': "0x120",
@@ -105,13 +140,13 @@ HEALTHY = {
 }
 TROUBLES = [
     (None, {}),
-    (None, {"acclimate_stream_shift": "30x120"}),
-    ("AccuracyFalling", {"acclimate_stream_recent_accuracy": "0.99x60 0.8x60"}),
-    ("AccuracyFalling", {"acclimate_stream_estimated_accuracy": "0.99x60 0.8x60"}),
-    ("AdaptedWorseThanFrozen", {"acclimate_stream_fallen_back": "0x60 1x60"}),
-    ("ClassesCollapsed", {"acclimate_stream_frozen_variety": "1x60 2x60"}),
-    ("NewShift", {"acclimate_stream_shift": "0.1x60 30x60"}),
-    ("NewShift", {"acclimate_stream_shift": "_x60 30x60"}),
+    (None, status("trouble", "harm", "_x70 1 stale")),
+    ("StreamInTrouble", status("trouble", "harm", "_x60 1x60")),
+    ("StreamToWatch", status("watch", "unlabelled_shift", "_x60 1x60")),
+    (
+        "StreamsSilent",
+        status("watch", "silent", "_x60 1x60") | {'acclimate_streams_silent{process="shard-1"}': "0x60 1x60"},
+    ),
     ("ServerDown", {"up": "1x60 0x60"}),
     ("ServerDown", {"up": "1x40" + " 0 0 0 0 1" * 16}),
     ("ShardDown", {"acclimate_shard_up": "1x60 0x60"}),
@@ -130,7 +165,7 @@ def test_a_real_line_of_nearly_one_class_stays_clear_of_the_rules(bundle, famili
     stream = Stream(bundle, StreamSettings())
     add_labels(stream, stream.predict(z[rows]), labels[rows], z[rows])
     stats = stream.stats()
-    assert stats.shift < 5 and stats.variety > 0.6 * stats.frozen_variety and not stats.fallen_back
+    assert stats.status.level == "ok"
 
 
 def test_grafana_finds_what_it_is_given():

@@ -39,7 +39,11 @@ def at_the_new_site(count, start):
 
 @contextmanager
 def serving_a_copy(release, scratch):
-    with forked_server(release / "bundle", Path(shutil.copy(release / "store.db", scratch)), "--device", "cpu") as s:
+    options = ["--device", "cpu"]
+    if (release / "models.json").exists():
+        (Path(scratch) / "models").mkdir()
+        options += ["--models", Path(shutil.copy(release / "models.json", Path(scratch) / "models")).parent]
+    with forked_server(release / "bundle", Path(shutil.copy(release / "store.db", scratch)), *options) as s:
         yield acclimate.Client(s[0])
 
 
@@ -62,10 +66,8 @@ def make(release, scratch):
 
     # A clean stop leaves snapshots, and a kill leaves events to replay on top of them.
     for start in (0, 36):
-        with forked_server(release / "bundle", scratch / "live.db", "--device", "cpu", "--keep-images", 1) as (
-            url,
-            process,
-        ):
+        options = "--device", "cpu", "--keep-images", 1, "--models", scratch / "live"
+        with forked_server(release / "bundle", scratch / "live.db", *options) as (url, process):
             client = acclimate.Client(url)
             for name, settings in STREAMS.items():
                 client.stream(name).configure(**settings)
@@ -76,6 +78,7 @@ def make(release, scratch):
             if start:
                 client.stream("pinned").configure(mode="pinned")
                 process.kill()
+    shutil.copy(scratch / "live" / "models.json", release)
     with closing(sqlite3.connect(scratch / "live.db")) as db:
         db.execute("VACUUM INTO ?", [str(release / "store.db")])
     with serving_a_copy(release, scratch) as client:

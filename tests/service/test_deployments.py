@@ -6,6 +6,7 @@ import shutil
 import socket
 import tarfile
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -207,8 +208,8 @@ def test_review_proves_a_shadow_better(deploying, store, bundle_path, worse, oth
         (stream := client.stream("camera")).configure(method="frozen")
         assert client.deploy(candidate, shadow=True).model == fingerprint(worse)
         assert_same_answers(stream.predict(files, refs=list(by_ref)), acclimate.load(worse).predict(files))
-        asked = stream.review(40)
-        assert len(asked) == 40 and all(past.candidate_label != past.label for past in asked)
+        asked = stream.review(60)
+        assert len(asked) == 60 and all(past.candidate_label != past.label for past in asked[:40])
         client.label({"id": past.id, "true_label": by_ref[past.ref].parent.name} for past in asked)
 
         found = stream.describe().shadow
@@ -321,3 +322,69 @@ def test_the_catalogue_keeps_a_bounded_history_and_notices_a_new_given_bundle():
     assert len(catalogue.bundles) == MAX_EARLIER + 2
     assert catalogue.given("acclimate", "a", default=True) == catalogue
     assert catalogue.given("acclimate", "b", default=True).named(None)[1].current == "b"
+
+
+def test_a_rollback_keeps_withdrawals_and_a_second_deployment_finds_its_labels(deploying, softer, shifted):
+    def labels(answers, truths):
+        return [{"id": answer.id, "true_label": truth} for answer, truth in zip(answers, truths, strict=False)]
+
+    with deploying() as client, warnings.catch_warnings(action="ignore"):
+        (stream := client.stream("camera")).configure(runs=False)
+        slipped = labels(stream.predict(shifted[:60]), [file.parent.name for file in shifted[1:]])
+        client.label(slipped)
+        client.deploy(softer)
+        client.label(slipped, withdraw=True)
+        right = labels(stream.predict(shifted[60:200]), [file.parent.name for file in shifted[60:]])
+        client.label(right)
+        client.rollback()
+        assert "contradicting_labels" not in codes(stream.describe())
+        untaught = accuracy(stream.predict(shifted[200:300]), shifted[200:300])
+        client.deploy(softer)
+        assert accuracy(stream.predict(shifted[200:300]), shifted[200:300]) > untaught > 0.65
+        assert client.label(right[:1]) == ["applied"]
+
+
+def test_the_window_outlasts_quick_deployments_and_a_copy(deploying, bundle, softer, shifted, tmp_path):
+    bundle.derived({}, temperature=0.9 * bundle.manifest.temperature).write(tmp_path / "third")
+    with deploying() as client:
+        (stream := client.stream("camera")).predict(shifted[:368])
+        for name in ("copy", "unmoved"):
+            stream.copy(name)
+        later = shifted[368:]
+        expected = [answer.label for answer in client.stream("unmoved").predict(later)]
+        for path in (softer, tmp_path / "third"):
+            client.deploy(path)
+            stream.describe()
+        for name in ("camera", "copy"):
+            answers = client.stream(name).predict(later)
+            assert all(answer.adapted for answer in answers)
+            assert np.mean([answer.label for answer in answers] == np.array(expected)) > 0.9
+
+
+def test_a_declared_sample_after_a_review_still_holds_the_truth(deploying, bundle_path, worse, digits):
+    files = sorted((digits / "upright").glob("*/*.png"))
+    with deploying("--method", "frozen", bundle=worse) as client:
+        client.deploy(bundle_path, shadow=True)
+        answers = (stream := client.stream("camera")).predict(files)
+        truths = {answer.id: file.parent.name for answer, file in zip(answers, files, strict=True)}
+        client.label({"id": past.id, "true_label": truths[past.id]} for past in stream.review(120))
+        client.label(({"id": id, "true_label": truth} for id, truth in truths.items()), sample="complete")
+        truth = accuracy(acclimate.load(bundle_path).predict(files), files) - accuracy(answers, files)
+        assert stream.describe().shadow.gain.value == pytest.approx(truth)
+
+
+def test_a_bad_bundle_in_the_folder_stops_only_that_start(deploying, serve, bundle, softer, shifted, tmp_path):
+    broken = bundle.derived({}, temperature=3)
+    Bundle(broken.manifest, broken.tensors, {"fp32": b"no graph"}).write(tmp_path / "models" / "extra")
+    with pytest.raises(AcclimateError, match="extra cannot be served"), deploying():
+        pass
+    shutil.rmtree(tmp_path / "models" / "extra")
+    with deploying() as client:
+        same_weights = Bundle(bundle.manifest.model_copy(), bundle.tensors, {"fp32": b"no graph"})
+        assert "other encoder files" in client.http.put("/v1/models/a", content=packed(same_weights.sealed())).text
+        client.deploy(softer, model="second")
+        client.stream("orphan", model="second").predict(shifted[0])
+    with serve() as client:
+        assert codes(next(client.streams(sort="status"))) == {"model_lost"}
+        with pytest.raises(AcclimateError, match="belongs to the model 'second', which this server lacks"):
+            client.stream("orphan").predict(shifted[0])

@@ -22,6 +22,7 @@ from acclimate.service.operations.lists import ListStreams
 from acclimate.service.operations.predict import PredictInSequence
 from acclimate.service.operations.streams import Describe
 from acclimate.service.store.predictions import register_bundle
+from acclimate.service.store.reports import Listing
 from acclimate.service.store.store import SERVER, Store
 from benchmarks.crashes import crash_once, losses
 from tests.helpers import assert_same_answers, eventually, host_for, metric, predict
@@ -124,7 +125,7 @@ def test_a_read_gives_up_on_a_stuck_database(bundle_path, monkeypatch):
             store, released = host.store, threading.Event()
             sa.event.listen(store._database, "engine_connect", lambda _: released.wait(60))
             with pytest.raises(AcclimateError, match="store is failing"):
-                await host.run(ListStreams(OwnerScope(), "", 10))
+                await host.run(ListStreams(OwnerScope(), Listing()))
             released.set()
 
     asyncio.run(scenario())
@@ -224,7 +225,7 @@ def test_an_abandoned_sequence_is_erased(bundle_path, shifted):
             left = []
             for before in (time.time() - 60, time.time() + 60):
                 await host.retention.end_sequences(before)
-                reports, _ = await host.run(ListStreams(OwnerScope(), "", 10))
+                reports = (await host.run(ListStreams(OwnerScope(), Listing()))).reports
                 left.append([json.loads(report)["name"] for report in reports])
             return left
 

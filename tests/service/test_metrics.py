@@ -10,21 +10,19 @@ from tests.helpers import metric
 
 
 def test_series_are_bounded_and_the_worst_streams_are_never_left_out():
-    unwell = {
-        "0": {"fallen_back": True},
-        "1": {"shift": 99},
-        "2": {"variety": 1},
-        "3": {"estimated_accuracy": 0.1},
-        "4": {"recent_accuracy": 0.1, "recent_frozen_accuracy": 0.1},
-    }
-    many = {str(name): {"fallen_back": True} for name in range(5, 155)}
-    young = {str(name): {"images": 3, "shift": 200} for name in range(200, 500)}
-    text = fleet(streams=1000, domains=180, classes=1000, unusual=unwell | many | young).current().exposition().decode()
+    def served(accuracy):
+        return {"served": {"answers": "adapted", "accuracy": {"value": accuracy, "low": 0, "high": 1}}}
+
+    trouble = {str(name): {"status": {"level": "trouble"}, "fallen_back": True} for name in range(5)}
+    watched = {str(name): {"status": {"level": "watch"}, "shift": 99} for name in range(5, 155)}
+    worst_of_the_rest = {"155": served(0.1)}
+    unusual = trouble | watched | worst_of_the_rest
+    text = fleet(streams=1000, domains=180, classes=1000, unusual=unusual).current().exposition().decode()
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-    assert len(samples) == 7 + 200 * 19 + 20 * 6 * 8
-    assert set(unwell | many) <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_shift"}
-    assert set(unwell) - {"0"} <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_recall"}
-    assert [sample.value for sample in samples[:3]] == [151, 1, 800]  # fallen back, shifted, left out
+    assert len(samples) == 7 + 200 * 19 + 3 + 20 * 6 * 8
+    assert set(unusual) <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_shift"}
+    assert set(trouble) <= {s.labels["stream"] for s in samples if s.name == "acclimate_stream_recall"}
+    assert [sample.value for sample in samples[:7]] == [5, 150, 800, 0, 845, 150, 5]
 
 
 def test_the_figures_are_those_of_the_answers_even_once_a_stream_has_left_memory(serve, shifted):
@@ -55,6 +53,8 @@ def test_the_figures_are_those_of_the_answers_even_once_a_stream_has_left_memory
 
 def test_shards_cut_their_streams_and_the_whole_is_as_one_server_s():
     unusual = {str(name): {"fallen_back": name % 2, "shift": name} for name in range(900)}
+    for name in range(850, 900):
+        unusual[str(name)]["status"] = {"level": "watch"}
     snapshots = fleet(streams=900, domains=2, classes=2, unusual=unusual).current()._snapshots
 
     def samples(gauges):

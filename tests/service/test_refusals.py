@@ -17,6 +17,7 @@ from acclimate.service.operations.labels import add_labels
 from acclimate.service.operations.lists import ListPredictions, ListStreams
 from acclimate.service.operations.streams import Configure, Describe, Erase, Reset
 from acclimate.service.store import removal
+from acclimate.service.store.reports import Listing
 from acclimate.service.store.store import SERVER
 from tests.helpers import assert_same_answers, host_for, predict
 from tests.service.test_retention import sql
@@ -52,7 +53,7 @@ def test_a_method_that_cannot_be_built_changes_nothing(session, shifted, monkeyp
 
     async def same(host):
         assert_same_answers(*[await predict(host, name, *shifted[40:50]) for name in ("camera", "twin")])
-        reports, _ = await host.run(ListStreams(OwnerScope(), "", 10))
+        reports = (await host.run(ListStreams(OwnerScope(), Listing()))).reports
         assert [(r["name"], r["method"]) for r in map(json.loads, reports)] == [("camera", "refit"), ("twin", "refit")]
 
     monkeypatch.setattr(Bundle, "encoder", unbuildable)
@@ -78,7 +79,7 @@ def test_an_interrupted_delete_leaves_nothing_to_see_and_is_finished_later(sessi
 
     async def later(host):
         assert await host.run(ListPredictions(OwnerScope(), 0, 10)) == ([], None)
-        assert await host.run(ListStreams(OwnerScope(), "", 10)) == ([], None)
+        assert not (await host.run(ListStreams(OwnerScope(), Listing()))).reports
         await predict(host, "camera", shifted[0])
         assert (await host.run(Describe(CAMERA))).images == 1
         await host.retention.sweep()

@@ -144,3 +144,13 @@ def test_the_report_stands_alone_and_keeps_names_as_text(bundle_path, digits, tm
     assert [tag for tag, _ in tags if tag in ("svg", "script", "link", "img")] == ["svg"] * 3
     assert all(own.get("xlink:href", "#").startswith("#") for _, own in tags)
     assert {name, "(pooled)", f"{results[1]['accuracy']:.1%}"} <= set(texts)
+
+
+def test_the_conclusion_counts_each_image_once(bundle_path, digits):
+    def concluded(*options):
+        printed = run("evaluate", bundle_path, digits, "--domain", "turned", *options).stdout
+        return next(line for line in printed.splitlines() if line.startswith("On "))
+
+    assert concluded("--scenario", "repeated").startswith("On 400 images in the scenario repeated, adapting with refit")
+    assert "adapting with refit helps" in concluded("--labels", 30)
+    assert "the frozen model is right on" in concluded("--method", "frozen")

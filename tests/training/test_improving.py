@@ -12,10 +12,11 @@ from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.schemas.stream_settings import StreamSettings
 from acclimate.models.streams.stream import Stream
 from acclimate.training.importing.reference import AS_IT_IS, from_nothing, lone_head
-from acclimate.training.improving.comparison import FOLDS, folds_of, paired, wilson
+from acclimate.training.improving.comparison import FOLDS, folds_of
 from acclimate.training.improving.improve import improved
 from acclimate.training.improving.logistic import Examples, corrected, logits
 from acclimate.training.improving.sites import Site, SiteLabels
+from acclimate.training.intervals import paired, wilson
 from tests.helpers import ROOT
 
 
@@ -48,7 +49,7 @@ def test_each_fold_has_its_share_of_each_class():
 
 
 def site_of(z, labels, name="site"):
-    return Site(name, SiteLabels(z[:80], labels[:80], np.arange(80.0)), z[80:200])
+    return Site(name, SiteLabels(z[:80], labels[:80], np.arange(80)), z[80:200])
 
 
 def test_random_labels_prove_no_gain(bundle, features):

@@ -49,6 +49,10 @@ class Result(Figures):
     """The error rate among the others."""
     evidence: Evidence | None = None
     """With `--labels`: what they prove of the first half's answers."""
+    right: Any = Field(exclude=True, repr=False)
+    """[2, N]: which images the frozen model and the method answered rightly."""
+    distinct: int = Field(exclude=True)
+    """The number of different images."""
     curve: list[tuple[int, float]] = Field(exclude=True)
     """Images so far, and the accuracy since the last point."""
 
@@ -120,7 +124,9 @@ def evaluate(
         labeller = Labeller(data.labels[rows[:half]], labels or 0, purpose, random) if half else None
         replayed = replay(bundle, method, z[rows], data.images[rows], runtime.device, settings, labeller)
         names = {"domain": domain, "method": method, "scenario": scenario}
-        results.append(_result(data.take(rows[half:]), frozen_right[rows[half:]], replayed, **names))
+        results.append(
+            _result(data.take(rows[half:]), frozen_right[rows[half:]], replayed, len(set(rows[half:])), **names)
+        )
     return Evaluation(
         results=results,
         precision=runtime.precision,
@@ -174,7 +180,7 @@ def _chosen(kind: str, names: Sequence[str], known: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _result(data: Dataset, frozen_right: Array, replayed: Replayed, **names: Any) -> Result:
+def _result(data: Dataset, frozen_right: Array, replayed: Replayed, distinct: int, **names: Any) -> Result:
     labels, probabilities, estimate, passed = data.labels, replayed.probabilities, replayed.estimate, replayed.passed
     right = probabilities.argmax(1) == labels
     stretches = np.array_split(np.arange(len(data)), np.clip(len(data) // BATCH, 1, CURVE_POINTS))
@@ -189,6 +195,8 @@ def _result(data: Dataset, frozen_right: Array, replayed: Replayed, **names: Any
         review_rate=None if passed is None else 1 - passed.mean(),
         passed_error=1 - right[passed].mean() if passed is not None and passed.any() else None,
         evidence=replayed.evidence,
+        right=np.stack([frozen_right, right]),
+        distinct=distinct,
         curve=[(rows[-1] + 1, right[rows].mean()) for rows in stretches],
     )
 

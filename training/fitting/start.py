@@ -72,7 +72,7 @@ def _from_bundle(bundle: Bundle, settings: TrainingSettings) -> Start:
         raise AcclimateError("A model that was imported from an ONNX file cannot be trained. Use `acclimate improve`.")
     if settings.backbone not in (None, name) or settings.changes_pixels or settings.white_level:
         raise AcclimateError("A bundle brings its own backbone and preprocessing. Leave those options out.")
-    encoder = bundle.encoder("cpu").to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    encoder = bundle.encoder("cpu").to(memory_format=torch.contiguous_format)
     return Start(encoder, _with_rate(settings.with_defaults(backbone=name).completed(), encoder))
 
 

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from ...models.arrays import Array
 from ...models.schemas.evidence import Interval
+from ..intervals import paired, wilson
 
 FOLDS = 4
-Z = 1.96
 
 
 class Compared(BaseModel):
@@ -57,17 +57,3 @@ def folds_of(labels: Array) -> Array:
         own = labels == label
         folds[own] = (np.arange(own.sum()) * FOLDS // own.sum() + label) % FOLDS
     return folds
-
-
-def wilson(right: Array) -> Interval:
-    n, p = len(right), float(right.mean())
-    centre, margin = (n * p + Z**2 / 2) / (n + Z**2), Z * math.sqrt(n * p * (1 - p) + Z**2 / 4) / (n + Z**2)
-    return Interval(value=p, low=max(0, centre - margin), high=min(1, centre + margin))
-
-
-def paired(old: Array, new: Array) -> Interval:
-    """Bonett and Price's (2012): Wald's, with one more image in favour of each."""
-    n = len(old) + 2
-    won, lost = ((new & ~old).sum() + 1) / n, ((old & ~new).sum() + 1) / n
-    margin = Z * math.sqrt((won + lost - (won - lost) ** 2) / n)
-    return Interval(value=new.mean() - old.mean(), low=max(-1, won - lost - margin), high=min(1, won - lost + margin))

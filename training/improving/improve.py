@@ -17,10 +17,14 @@ from .heads import RULE, fitted_heads, with_heads
 from .sites import LEAST_LABELS, Site, pooling_the_small
 from .stand_ins import StandIns, stand_ins
 
+LEARNT = "improved.label_keys"
+
 
 def improved(old: Bundle, classes: list[str], sites: Sequence[Site]) -> tuple[Bundle, Improvement]:
     """The new bundle learns from every label. Each was also held back once, from a fit made only to be measured."""
-    manifest, sites = old.manifest, pooling_the_small(sites)
+    manifest = old.manifest
+    trained_on = set(manifest.domains) - set(manifest.training.get("sites", ()))  # whose heads are never replaced
+    sites = pooling_the_small([replace(s, name=s.name + " (served)" * (s.name in trained_on)) for s in sites])
     if not (headed := with_heads(sites)):
         raise AcclimateError(
             f"It takes at least {LEAST_LABELS} labels, and there are {sum(len(site.labelled) for site in sites)}. "
@@ -34,10 +38,11 @@ def improved(old: Bundle, classes: list[str], sites: Sequence[Site]) -> tuple[Bu
     tensors = nest("heads", asdict(heads)) | nest("sources", asdict(sources))
     if len(classes) > len(manifest.classes) and not sources.unknown:
         tensors |= nest("opinions", asdict(_opinions(sources, heads, made_up, sites, held_back)))
+    keys = np.concatenate([old.tensors.get(LEARNT, np.zeros(0, np.int64)), *(site.labelled.keys for site in sites)])
+    tensors[LEARNT] = np.unique(keys)
     record = {
         "improved_from": manifest.fingerprint,
         "sites": sorted({*manifest.training.get("sites", ()), *headed}),
-        "labelled_until": max(float(site.labelled.times.max()) for site in sites),
     }
     new = old.derived(
         tensors,
@@ -110,7 +115,7 @@ def _improvement(
     rights = {}
     for site, answers in zip(sites, held_back, strict=True):
         own = site.labelled
-        if (unseen := own.times > old.manifest.training.get("labelled_until", -np.inf)).any():
+        if (unseen := ~np.isin(own.keys, old.tensors.get(LEARNT, ()))).any():
             both = np.stack([old.predict(own.features).probabilities.argmax(1), answers.argmax(1)])
             rights[site.name] = (both == own.labels)[:, unseen]
     overall = Compared.of(*np.hstack(list(rights.values()))) if rights else None

@@ -26,7 +26,7 @@ class SiteLabels(Rows):
 
     features: Array  # [L, D]
     labels: Array  # [L]: the bundle's classes come first, and then the new ones
-    times: Array  # [L]
+    keys: Array  # [L]: tell which labels a bundle has learnt from
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Site:
             return np.zeros((0, len(classes)), np.float32)
         examples = LabelledExamples(np.arange(len(own)), own.labels.clip(max=len(classes)), own.features)
         stream = Stream(bundle, StreamSettings(), images=len(own))
-        stream.inherit(Legacy(classes, examples, Lineage.none(), fallen_back=False), self.unlabelled)
+        stream.inherit(Legacy(classes, examples, Lineage.none(), False, own.features[:0]), self.unlabelled)
         return stream.probabilities_of(self.unlabelled)
 
 

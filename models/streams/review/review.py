@@ -9,6 +9,7 @@ from numpy.random import Generator
 from ...arrays import Array, Tensors, nest, unnest
 from ...classifier.sources import Sources
 from ...schemas.evidence import Evidence, Interval, Purpose
+from ...schemas.stats import Basis
 from ..labels import NO_LABEL, RECENT, Labelled, LabelledExamples, Outcomes
 from .evidence import accuracy_of, evidence_of
 from .measure import MAX_DRAWS, Draws, catching_up, draw
@@ -141,6 +142,10 @@ class Review:
         return self._reviewed.positions[self._reviewed.asked == TO_COMPARE]
 
     @property
+    def labelled_positions(self) -> Array:
+        return self._reviewed.positions[self._reviewed.labels != NO_LABEL]
+
+    @property
     def labelled(self) -> LabelledExamples:
         own = self._reviewed.take(self._reviewed.labels != NO_LABEL)
         return LabelledExamples(own.positions, own.labels, own.features)
@@ -155,12 +160,13 @@ class Review:
         self._evidence = self._evidence or evidence_of(self._draws.counted)
         return self._evidence
 
-    def latest_accuracy(self, outcomes: Outcomes, frozen: bool, enough: int) -> Interval | None:
+    def latest_accuracy(self, outcomes: Outcomes, frozen: bool, enough: int) -> tuple[Interval, Basis] | None:
         """By the latest draws or, for want of `enough`, by the labels that the user volunteered."""
         volunteered = outcomes.without(self._reviewed.positions[self._reviewed.asked != UNASKED])
-        for draws in (self._draws.counted, Draws.declared(volunteered)):
+        bases: dict[Basis, Draws] = {"sample": self._draws.counted, "volunteered": Draws.declared(volunteered)}
+        for basis, draws in bases.items():
             if len(np.unique((draws := draws.take(slice(-RECENT, None))).positions)) >= enough:
-                return accuracy_of(draws, draws.frozen if frozen else draws.adapted)
+                return accuracy_of(draws, draws.frozen if frozen else draws.adapted), basis
         return None
 
     @property

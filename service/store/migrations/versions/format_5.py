@@ -1,4 +1,4 @@
-"""Several models: each stream's model and bundle, each bundle's encoder, and the answers of shadow candidates."""
+"""Each stream's model, bundle, severity and history, each bundle's encoder, and the answers of shadow candidates."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,7 +17,8 @@ def upgrade() -> None:
     for name in ("candidate", "candidate_label"):
         op.add_column("predictions", sa.Column(name, sa.Text))
     labelled = sa.column("true_label").is_not(None)
-    op.create_index("predictions_labelled", "predictions", ["serial"], sqlite_where=labelled, postgresql_where=labelled)
+    for name, columns in {"predictions_labelled": ["serial"], "labelled_by_stream": ["stream_id", "serial"]}.items():
+        op.create_index(name, "predictions", columns, sqlite_where=labelled, postgresql_where=labelled)
     op.create_table(
         "comparisons",
         sa.Column("id", sa.Text, sa.ForeignKey("predictions.id", ondelete="CASCADE"), primary_key=True),
@@ -26,3 +27,24 @@ def upgrade() -> None:
         sa.Column("weight", sa.Double, nullable=False),
     )
     op.create_index("comparisons_by_candidate", "comparisons", ["candidate", "stream_id"])
+
+    op.add_column("streams", sa.Column("severity", sa.Integer, nullable=False, server_default="100"))
+    op.add_column("streams", sa.Column("silent_at", sa.Double))
+    streams = sa.table("streams", *map(sa.column, ("id", "bundle", "severity")))
+    progress = sa.table("progress", sa.column("stream_id"), sa.column("model"), sa.column("vitals", sa.JSON))
+    own = (progress.c.stream_id == streams.c.id) & (progress.c.model == streams.c.bundle)
+    level = sa.select(progress.c.vitals[("status", "level")].as_string()).where(own).scalar_subquery()
+    op.execute(
+        streams.update().values(severity=sa.case({"ok": 0, "watch": 200, "trouble": 300}, value=level, else_=100))
+    )
+    serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "history",
+        sa.Column("serial", serial, primary_key=True),
+        sa.Column("stream_id", serial, sa.ForeignKey("streams.id", ondelete="CASCADE"), nullable=False),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("expires", sa.Double),
+        sa.Column("detail", sa.JSON, nullable=False),
+    )
+    op.create_index("history_by_stream", "history", ["stream_id", "expires"])

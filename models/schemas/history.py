@@ -1,0 +1,40 @@
+"""A stream over time."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from .stats import Served
+from .status import Level
+
+EventKind = Literal["settings", "reset", "deployment"]
+
+
+class Point(BaseModel):
+    """Some of the fields of the stream's report, as they were."""
+
+    time: datetime
+    level: Level
+    images: int
+    served: Served | None
+    recent_accuracy: float | None
+    recent_frozen_accuracy: float | None
+    estimated_accuracy: float | None
+    entropy: float | None
+    shift: float | None
+    review_rate: float | None
+
+
+class Event(BaseModel):
+    time: datetime
+    kind: EventKind
+    detail: dict[str, Any]
+    """The settings that were given, or the new bundle's fingerprint as `model`."""
+
+
+class StreamHistory(BaseModel):
+    """Both lists have the oldest first."""
+
+    points: list[Point]
+    events: list[Event]

@@ -1,0 +1,54 @@
+// What the labels say of each class.
+
+import { withQuery } from "../api.js";
+import { usePolled } from "../hooks.js";
+import { html } from "../html.js";
+import { counted } from "../words.js";
+import { Bars, Card } from "./basics.js";
+
+const SHOWN = 10;
+const LATEST = 500; // labels, among which confusions are counted
+const NO_LABELS = "There are no labels yet. Review some images.";
+
+/** @param {{stream: StreamReport}} props */
+export function Recalls({ stream }) {
+  const field = stream.served?.answers === "frozen" ? "frozen_recall" : "recall";
+  const rows = Object.entries(stream.classes)
+    .filter(([, measures]) => measures.labels)
+    .map(([name, measures]) => /** @type {const} */ ([name, measures[field] ?? 0, `of ${measures.labels}`]))
+    .toSorted((a, b) => a[1] - b[1]);
+  const rest = rows.slice(SHOWN);
+  return html`
+    <${Card} title="Each class’s recall"
+      about="The share of its labelled images that were answered rightly, over all the labels that the stream has had. The weakest come first.">
+      ${rows.length ? html`<${Bars} rows=${rows.slice(0, SHOWN)} />` : html`<p>${NO_LABELS}</p>`}
+      ${rest.length > 0 && html`<details><summary>${rest.length.toLocaleString()} more</summary><${Bars} rows=${rest} /></details>`}
+    <//>`;
+}
+
+/** @param {{stream: StreamReport}} props */
+export function Confusions({ stream }) {
+  const query = { stream: stream.name, owner: stream.owner, labelled: true, newest_first: true, limit: LATEST };
+  /** @type {Prediction[]} */
+  const labelled = /** @type {any} */ (usePolled(withQuery("v1/predictions", query), 10_000).data)?.predictions ?? [];
+  const wrong = labelled.filter((past) => past.label !== past.true_label);
+  /** @type {Map<string, Prediction[]>} */
+  const pairs = new Map();
+  for (const past of wrong) {
+    const pair = JSON.stringify([past.true_label, past.label]);
+    pairs.set(pair, [...(pairs.get(pair) ?? []), past]);
+  }
+  const commonest = [...pairs.values()].toSorted((a, b) => b.length - a.length).slice(0, SHOWN);
+  return html`
+    <${Card} title="The commonest confusions"
+      about="The wrong answers that clients got, among the latest ${counted(labelled.length, "labelled image")}.">
+      ${!commonest.length && html`<p>${labelled.length ? "None of them was wrong." : NO_LABELS}</p>`}
+      <ul class="confusions">
+        ${commonest.map(
+          ([past, ...others]) => html`
+            <li><span><b>${past.true_label}</b> was answered as <b>${past.label}</b></span>${" "}
+              <span class="muted">${counted(1 + others.length, "time")}</span></li>`,
+        )}
+      </ul>
+    <//>`;
+}

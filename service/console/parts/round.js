@@ -1,0 +1,74 @@
+// A round of review. The screen moves on at once, and the labels follow in order.
+
+import { useRef, useState } from "preact/hooks";
+import { call, sendLabel, streamPath } from "../api.js";
+import { refusalOf } from "../hooks.js";
+
+export const ROUND = 30;
+
+/** @typedef {{past: Prediction, name: string | null, isNew: boolean}} Step One that was skipped has no name. */
+/** @typedef {{todo: Prediction[], done: Step[]}} Round */
+
+/** @param {StreamName} stream @param {() => void} onChange */
+export function useRound(stream, onChange) {
+  const place = `round ${streamPath(stream)}`; // the server never asks twice, so a reload must not lose a round
+  const [round, setRound] = useState(
+    () => /** @type {Round} */ (JSON.parse(sessionStorage.getItem(place) ?? '{"todo": [], "done": []}')),
+  );
+  const [error, setError] = useState("");
+  const latest = useRef(round); // two keys can be pressed between two renderings
+  const sending = useRef(/** @type {Promise<unknown>} */ (Promise.resolve()));
+
+  /** @param {Round} next */
+  const set = (next) => {
+    latest.current = next;
+    sessionStorage.setItem(place, JSON.stringify(next));
+    setRound(next);
+  };
+  /** @param {Step} step @param {boolean} withdraw @param {() => void} onFailure */
+  const send = ({ past, name, isNew }, withdraw, onFailure) => {
+    setError("");
+    if (name === null) return;
+    sending.current = sending.current
+      .then(() => sendLabel(past.id, name, { isNew, withdraw }))
+      .then(onChange, (failure) => {
+        setError(`${refusalOf(failure).message} The label “${name}” was not ${withdraw ? "taken back" : "stored"}.`);
+        onFailure();
+      });
+  };
+
+  return {
+    ...round,
+    error,
+    /** Says how many images came. @param {string} purpose */
+    async start(purpose) {
+      /** @type {{predictions: Prediction[]}} */
+      const { predictions } = await call("POST", streamPath(stream, "/review"), {
+        count: ROUND,
+        purpose: purpose || null,
+      });
+      // In random order, so that the interval moves from the first labels on.
+      const todo = predictions.map((past) => ({ past, place: Math.random() })).toSorted((a, b) => a.place - b.place);
+      set({ todo: todo.map(({ past }) => past), done: [] });
+      return todo.length;
+    },
+    /** @param {string | null} name */
+    answer(name, isNew = false) {
+      const [past, ...todo] = latest.current.todo;
+      if (!past) return;
+      const step = { past, name, isNew };
+      set({ todo, done: [...latest.current.done, step] });
+      send(step, false, () => {
+        const { todo, done } = latest.current; // it comes again, but not under the user's fingers
+        if (done.includes(step)) set({ todo: [...todo, past], done: done.filter((other) => other !== step) });
+      });
+    },
+    undo() {
+      const { todo, done } = latest.current;
+      const step = done.at(-1);
+      if (!step) return;
+      set({ todo: [step.past, ...todo], done: done.slice(0, -1) });
+      send(step, true, () => {});
+    },
+  };
+}

@@ -1,0 +1,105 @@
+// What the console reads of the server's replies. /openapi.json has the whole.
+
+declare const uPlot: typeof import("uplot");
+
+type Level = "ok" | "unknown" | "watch" | "trouble";
+type Share = number | null;
+
+interface Interval {
+  value: number;
+  low: number;
+  high: number;
+}
+
+interface Served {
+  answers: "adapted" | "frozen";
+  accuracy: Interval | null;
+  basis: "sample" | "volunteered" | "estimate" | null;
+}
+
+interface Verdict {
+  labels: number;
+  gain: Interval | null;
+  verdict: "helps" | "harms" | "undecided";
+  summary: string;
+}
+
+interface StreamName {
+  owner: string;
+  name: string;
+}
+
+interface Settings {
+  mode: string;
+  method: string;
+  max_error: Share;
+  expected_mix: string | Record<string, number> | null;
+}
+
+interface StreamReport extends StreamName, Settings {
+  model_name: string;
+  model: string;
+  locked: boolean;
+  images: number;
+  labels: number;
+  fallen_back: boolean;
+  entropy: Share;
+  shift: Share;
+  review_rate: Share;
+  head_weights: number[] | null;
+  served: Served | null;
+  status: { level: Level; reasons: { code: string; message: string }[] };
+  evidence: Verdict & { accuracy: Interval | null };
+  shadow: (Verdict & { candidate: string }) | null;
+  classes: Record<string, { labels: number; recall: Share; frozen_recall: Share }>;
+}
+
+interface StreamPage {
+  streams: StreamReport[];
+  next: string | null;
+  counts: Record<Level, number>;
+}
+
+interface Point {
+  time: string;
+  served: Served | null;
+  recent_frozen_accuracy: Share;
+  entropy: Share;
+  shift: Share;
+  review_rate: Share;
+}
+
+interface StreamEvent {
+  time: string;
+  kind: "settings" | "reset" | "deployment";
+  detail: Record<string, unknown>;
+}
+
+interface Prediction {
+  id: string;
+  ref: string | null;
+  label: string;
+  frozen_label: string;
+  probabilities: Record<string, number>;
+  recorded: boolean;
+  review_reason: string | null;
+  true_label?: string | null;
+  candidate_label?: string | null;
+}
+
+interface Manifest {
+  fingerprint: string;
+  backbone: string;
+  classes: string[];
+  domains: string[];
+  heads: (string | null)[];
+  runtime: { precision: string; device: string };
+}
+
+interface ModelReport {
+  name: string;
+  default: boolean;
+  model: string;
+  earlier: string[];
+  shadow: (Verdict & { candidate: string }) | null;
+}

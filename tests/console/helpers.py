@@ -1,0 +1,22 @@
+from urllib.parse import quote
+
+NAME = "<img src=x onerror=alert(1)> & #7?é"
+
+
+def address(screen, name=NAME, owner="local"):
+    return f"#/{screen}/{owner}/{quote(name, safe='')}"
+
+
+def send(client, name, files, labelled=0, truth=lambda file: file.parent.name):
+    answers = client.stream(name).predict(files, refs=[f"{file.parent.name}/{file.name}" for file in files])
+    client.label({"id": a.id, "true_label": truth(file)} for a, file in zip(answers[:labelled], files, strict=False))
+    return client.stream(name)
+
+
+def drop(page, *files):
+    dropped = page.evaluate_handle(
+        "files => { const d = new DataTransfer();"
+        "for (const [name, bytes] of files) d.items.add(new File([Uint8Array.from(bytes)], name)); return d }",
+        [[name, list(data)] for name, data in files],
+    )
+    page.locator(".drop").first.dispatch_event("drop", {"dataTransfer": dropped})
