@@ -25,6 +25,7 @@ from .output import print_table
 from .traffic import Traffic
 
 TRAINING = {"backbone": "conv4", "image_size": 16, "steps": 600}
+QUICK = {"steps": 200}  # so that the console is up within a minute
 CHOSEN = 30
 HEAD_START = 30  # batches of the live traffic, whose labels make a better bundle
 TOUR = """
@@ -34,7 +35,8 @@ TOUR = """
 
 
 def run_demo(out: Path, live: bool, port: int) -> None:
-    digits, bundle = out / "digits", out / "bundle"
+    hurried = live and not (out / "bundle").exists()
+    digits, bundle = out / "digits", out / ("quick-bundle" if hurried else "bundle")
     target = digits / domain_of(TARGET)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its server is stopped too
     if bundle.exists() and target.exists():
@@ -42,7 +44,7 @@ def run_demo(out: Path, live: bool, port: int) -> None:
     else:
         write_rotated_digits(digits)
         say(f"Training on digits turned by {', '.join(map(str, SOURCES))} degrees")
-        train(digits, bundle, holdout=[target.name], **TRAINING)  # type: ignore[arg-type]
+        train(digits, bundle, holdout=[target.name], **TRAINING | (QUICK if hurried else {}))  # type: ignore[arg-type]
     if live:
         return _serve_live(bundle, port)
 

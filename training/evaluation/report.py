@@ -59,7 +59,7 @@ def results_table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]
     for r in results:
         weakest = min(r.recall, key=r.recall.__getitem__)
         row = [r.domain, r.scenario, r.method, str(r.samples), percent(r.accuracy), f"{100 * r.gain:+.1f}"]
-        row += [percent(r.balanced_accuracy), f"{percent(r.recall[weakest])} {weakest}"]
+        row += [percent(r.balanced_accuracy), f"{percent(r.recall[weakest])} ({weakest})"]
         rows.append([*row, percent(r.calibration_error), _estimate(r), percent(r.review_rate), percent(r.passed_error)])
     for scenario, method in dict.fromkeys((r.scenario, r.method) for r in results):
         if len(alike := [r for r in results if (r.scenario, r.method) == (scenario, method)]) > 1:
