@@ -46,5 +46,5 @@ def store_streams(
             key = OwnerScope().key(str(name))
             rows = [row(i, id) for i, id in enumerate(key.new_ids(predictions))]
             with database.begin() as db:
-                stored = streams.claim(db, key, fingerprint, settings, len(lengths))
+                stored = streams.claim(db, key, fingerprint, {"settings": settings}, len(lengths))
                 streams.write(db, stored.claim, streams.Entry(0, predictions=rows, snapshot=snapshot(length)))

@@ -64,7 +64,7 @@ def main() -> None:
     rows = []
     for method in ("frozen", "refit", "retrain-heads"):
         rows += [
-            *costs(case.bundle, z, method, [10_000] if method == "frozen" else [10_000, 1_000_000]),
+            *costs(case.bundle, z, method, [10_000] if method == "frozen" else [10_000, 100_000]),
             *costs(*many, method, [10_000]),
         ]
     print_table("On one core", ["Method", "Classes", "Images", "Stored, KB", "In memory, KB", "ms an image"], rows)

@@ -19,7 +19,7 @@ import numpy as np
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.encoders.runtime import cores
 from acclimate.models.images.files import images_under
-from acclimate.models.streams.methods.refit import PERIOD, WINDOW
+from acclimate.models.streams.methods.window import PERIOD, WINDOW
 from acclimate.training.data.features import features_of
 
 from ..full_streams import store_streams

@@ -1,7 +1,12 @@
+import importlib
+import pkgutil
+
 import numpy as np
 import pytest
 
+import benchmarks
 from benchmarks import gpu
+from benchmarks.full_streams import store_streams
 from benchmarks.serving.load import steady_rate
 
 
@@ -20,3 +25,14 @@ def test_the_gpu_benchmark_runs_on_a_cpu(tmp_path):
 def test_another_images_features_do_not_pass_for_the_right_ones():
     z = 100 + np.random.default_rng(0).normal(size=(32, 64))
     assert gpu.error(z + 0.01, z) < gpu.TOLERANCE < 1 <= gpu.error(z[[1, 0, *range(2, 32)]], z)
+
+
+def test_every_benchmark_can_be_imported():
+    for module in pkgutil.walk_packages(benchmarks.__path__, "benchmarks."):
+        assert importlib.import_module(module.name).__doc__
+
+
+def test_streams_that_are_put_straight_into_a_store_are_served(bundle, features, serve, shifted, tmp_path):
+    store_streams(tmp_path / "test.db", bundle, features, "refit", [64], predictions=3)
+    with serve() as client:
+        assert client.stream("0").predict(shifted[0])[0].adapted
