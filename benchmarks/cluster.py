@@ -17,7 +17,7 @@ import psutil
 from acclimate.cli.launch import running_server
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.encoders.runtime import rounded
-from acclimate.models.streams.methods.refit import WINDOW
+from acclimate.models.streams.methods.window import WINDOW
 
 from .full_streams import store_streams
 from .serving.load import STREAMS, Endpoint, Load, over_http, some_jpegs

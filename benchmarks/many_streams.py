@@ -15,7 +15,7 @@ import numpy as np
 from acclimate.cli.launch import running_server
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.images.files import images_under
-from acclimate.models.streams.methods.refit import WINDOW
+from acclimate.models.streams.methods.window import WINDOW
 from acclimate.training.data.features import features_of
 
 from .full_streams import store_streams

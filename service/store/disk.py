@@ -46,8 +46,8 @@ class DiskReserve:
                 self._held = True
             # A limit under the present size means the present size.
             db.exec_driver_sql(f"PRAGMA max_page_count={_NO_LIMIT if self._held or disk.free >= LOW else 1}").close()
-            # A log that could not be emptied on the full disk would go on growing into the reserve.
-            if not self._held and disk.free < LOW:
+            # A log that could not be emptied on the full disk would go on growing into the last of the room.
+            if disk.free < (size if self._held else LOW):
                 db.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
 
     def give_up_if_full(self, error: sa.exc.DBAPIError) -> None:

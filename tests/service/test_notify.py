@@ -43,15 +43,18 @@ def test_many_changes_make_one_short_message():
 
 def test_a_server_tells_of_trouble_and_a_hung_receiver_holds_up_nothing(serve):
     released = threading.Event()
-    with receiver() as (address, received), receiver(lambda: released.wait() and 500) as (hung, _):
-        with serve("--notify", f"json://{hung}/secret", "--notify", f"json://{address}/hook") as client:
-            for name in ("<b>gate<b> 1", "gate 2"):
-                client.stream(name).predict([BLANK] * 40)
-            [told] = eventually(lambda: received)
-            assert client.stream("gate 2").predict(BLANK)[0].recorded
-            released.set()
-            eventually(lambda: "--notify number 1 did not take" in client.process.printed())
-            assert "secret" not in client.process.printed()
+    with (
+        receiver() as (address, received),
+        receiver(lambda: released.wait() and 500) as (hung, _),
+        serve("--notify", f"json://{hung}/secret", "--notify", f"json://{address}/hook") as client,
+    ):
+        for name in ("<b>gate<b> 1", "gate 2"):
+            client.stream(name).predict([BLANK] * 40)
+        [told] = eventually(lambda: received)
+        assert client.stream("gate 2").predict(BLANK)[0].recorded
+        released.set()
+        eventually(lambda: "--notify number 1 did not take" in client.process.printed())
+        assert "secret" not in client.process.printed()
     assert told["title"] == "Acclimate: 2 streams are in trouble"
     assert "<b>gate<b> 1 is in trouble. 100% of the recent images are blank" in told["message"]
 

@@ -105,6 +105,7 @@ def test_lame_s_answers_are_the_fixed_point_of_its_paper():
 
 def test_the_table_ends_with_the_mean_in_which_each_domain_counts_alike():
     same = {"method": "refit", "calibration_error": 0, "estimated_accuracy": None, "recall": {"a": 1}, "curve": []}
+    same |= {"right": None, "distinct": 0}
     results = [
         Result(domain="a", scenario="as-is", samples=10, accuracy=0.5, gain=0.1, balanced_accuracy=0.2, **same),
         Result(domain="b", scenario="as-is", samples=90, accuracy=0.9, gain=-0.04, balanced_accuracy=0.6, **same),

@@ -104,6 +104,7 @@ def test_a_killed_run_resumes_to_the_same_bundle(bundle, digits, tmp_path):
     assert [node.op_type for node in graphs[0].node] == [node.op_type for node in graphs[1].node]
 
 
+@pytest.mark.release
 def test_two_processes_train_what_one_does(digits, tmp_path):
     settings = {"preset": "drm-map", "objective": "coral", "steps": 5}
     torchrun = [sys.executable, "-P", "-m", "torch.distributed.run", "--nproc-per-node", "2", "--standalone"]
