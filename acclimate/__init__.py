@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # ONNX Runtime would otherwise write an identifier to disk, and report its use to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# On a busy machine, torch's threads would spin for each other while neither has a core.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 __all__ = ["AcclimateError", "Client", "Prediction", "load", "train"]
 

@@ -55,6 +55,7 @@ def made_up(folder: Path, size: int) -> tuple[Path, list[bytes]]:
 
 
 def eager(bundle: Bundle, device: str) -> Callable[[Array], Array]:
+    """In true fp32: placing an encoder on a GPU turns TF32 off."""
     backbone, pixels = bundle.encoder(device).backbone, bundle.manifest.preprocessing
     backbone.to(memory_format=torch.contiguous_format)
     mean, std = (255 * torch.tensor(colour, device=device).view(3, 1, 1) for colour in (pixels.mean, pixels.std))

@@ -1,71 +1,72 @@
-"""What INT8 does to accuracy on the held-out PACS domains, with the bundles that `benchmarks.cases` keeps.
+"""What INT8 does to accuracy on the field sets' held-out domains, and what it gains in speed.
 
-python -m benchmarks.precision WORK PACS_FOLDER
+python -m benchmarks.precision WORK FIELD [--family NAME]...
+
+Each set's last domain is held out, with the bundle that `benchmarks.cases` keeps.
 """
 
 import argparse
-from collections.abc import Iterator
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from acclimate.models.arrays import Array
 from acclimate.models.encoders.runtime import OnnxRuntime
 from acclimate.training.data.dataset import Dataset
-from acclimate.training.data.features import features_of
+from acclimate.training.data.features import features_of, pixel_batches
 from acclimate.training.data.listing import list_images
-from acclimate.training.export.int8 import try_int8
+from acclimate.training.train import add_int8
 
-from .cases import Case, cases
+from .cases import FAMILIES, FIELD, Case, cases
 from .replays import orders, replayed
-from .tables import points, print_table
+from .tables import percent, points, print_table
 
 
 def effect(case: Case, data: Dataset) -> list[str]:
-    bundle, [target] = case.bundle, case.targets
-    rows = case.rows(target)
-    trained_on = (case.origins != case.domains.index(target)) & ~case.held_back
-    sources = data.images[trained_on], case.z[trained_on], data.take(case.held_back), case.z[case.held_back]
-    graph = try_int8(bundle, bundle.encoder("cpu"), *sources, seed=0)
+    bundle, [target], preprocessing = case.bundle, case.targets, case.bundle.manifest.preprocessing
+    rows, sources = case.rows(target), case.origins != case.domains.index(target)
+    graph = add_int8(bundle, bundle.encoder("cpu"), data.images[sources], case.z[sources], data.take(rows[:1]), seed=0)
     quantised = replace(case, z=case.z.copy())
-    quantised.z[rows] = features_of(data.images[rows], bundle.manifest.preprocessing, OnnxRuntime(graph), target)
+    quantised.z[rows] = features_of(data.images[rows], preprocessing, OnnxRuntime(graph), target)
 
-    def accuracies(first_half: Case, second_half: Case) -> Iterator[tuple[float, float]]:
-        for order in orders(case, target, "shuffled", 3):
-            z = second_half.z.copy()
-            z[order[: len(order) // 2]] = first_half.z[order[: len(order) // 2]]
-            found = replayed(replace(case, z=z), order, "refit")
-            yield found.frozen_right.mean(), found.right.mean()
+    def accuracies(own: Case) -> Array:
+        runs = (replayed(own, order, "refit") for order in orders(case, target, "shuffled", 5))
+        return np.mean([(run.frozen_right.mean(), run.right.mean()) for run in runs], 0)
 
-    exact, rough, switched = (
-        np.mean(list(accuracies(*halves)), 0) for halves in ((case, case), (quantised, quantised), (case, quantised))
-    )
-    manifest = bundle.manifest
+    exact, rough, manifest = accuracies(case), accuracies(quantised), bundle.manifest
     return [
-        target,
-        points(manifest.int8_validation.balanced_accuracy - manifest.validation.balanced_accuracy),
+        f"`{case.data_set}`, {target}",
+        percent(manifest.int8_agreement),
         f"{manifest.int8_shift:.2f}",
         "yes" if "int8" in bundle.graphs else "no",
-        *(f"{exact[i]:.1%}, {points(rough[i] - exact[i])}" for i in range(2)),
-        points(switched[1] - exact[1]),
+        *(f"{percent(exact[i])}, {points(rough[i] - exact[i])}" for i in range(2)),
+        f"{speed_up(bundle.graphs['fp32'], graph, next(pixel_batches(data.images, preprocessing, 8))):.2f}",
     ]
+
+
+def speed_up(exact: bytes, rough: bytes, pixels: Array) -> float:
+    """By one core's own clock, in turns."""
+    runtimes, seconds = [OnnxRuntime(graph, threads=1) for graph in (exact, rough)], np.zeros((6, 2))
+    for turn, which in np.ndindex(seconds.shape):
+        start = time.thread_time()
+        runtimes[which](pixels)
+        seconds[turn, which] = time.thread_time() - start
+    return float(np.median(seconds[1:, 0] / seconds[1:, 1]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("pacs", type=Path)
+    parser.add_argument("field", type=Path)
+    parser.add_argument("--family", action="append", choices=FAMILIES)
     arguments = parser.parse_args()
-    data = Dataset.of(list_images(arguments.pacs))
-    print_table(
-        "Accuracy in fp32, and INT8's change to it",
-        ["Model", "Held out", "Validation", "Shift", "Kept", "Frozen", "refit", "refit, INT8 from halfway"],
-        (
-            [family, *effect(case, data)]
-            for family in ("pacs-resnet18", "pacs-fine-tuned")
-            for case in cases(arguments.work, family)
-        ),
-    )
+    header = ["Held out", "Agreement, %", "Shift", "Kept", "Frozen", "`refit`", "Speed, to fp32"]
+    for family in arguments.family or FIELD:
+        last = {case.data_set: case for case in cases(arguments.work, family)}
+        rows = (effect(case, Dataset.of(list_images(arguments.field / name))) for name, case in last.items())
+        print_table(f"{family}: accuracy in fp32, and INT8's change to it", header, rows)
 
 
 if __name__ == "__main__":

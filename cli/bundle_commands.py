@@ -1,7 +1,7 @@
 """The commands that make and examine bundles."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -126,6 +126,9 @@ def import_model(
     interpolation: Annotated[
         str | None, Option(help="bilinear or bicubic. Default: the model's own, or bilinear.")
     ] = None,
+    precision: Annotated[
+        Literal["fp32", "int8"], Option(help="int8 is 1.5 to 4 times as fast on a CPU, and changes a few answers.")
+    ] = "fp32",
     white_level: Annotated[float | None, Option(help="Of images with over 8 bits, such as 4095.")] = None,
     skip_unreadable: SkipUnreadable = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle.")] = False,
@@ -136,7 +139,7 @@ def import_model(
     from .output import print_manifest
 
     settings = ModelSettings.parse(given(context, ModelSettings))
-    print_manifest(import_bundle(model, out, reference, settings, overwrite).manifest)
+    print_manifest(import_bundle(model, out, reference, settings, overwrite, precision == "int8").manifest)
 
 
 @commands.command()

@@ -35,7 +35,7 @@ Purpose = Annotated[str | None, Option(metavar="teach|measure", help="What the l
 ModelName = Annotated[str | None, Option(metavar="NAME", help="One of the server's models. Default: its first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="ACCLIMATE_DEVICE", help="auto, cpu or cuda.")]
-Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32, int8 (CPU) or fp16 (CUDA).")]
+Precision = Annotated[str, Option(envvar="ACCLIMATE_PRECISION", help="auto, fp32, bf16, int8 (CPU) or fp16 (CUDA).")]
 
 
 def given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:

@@ -28,6 +28,7 @@ ANGLES = {"upright": 0, "leaning": 20, "turned": 55}
 
 for variable in [name for name in os.environ if name.startswith("ACCLIMATE_")]:
     del os.environ[variable]
+os.environ["ACCLIMATE_CACHE"] = "none"
 
 
 def pytest_runtest_setup(item):

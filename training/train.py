@@ -3,13 +3,16 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+import torch
+
 from ..models.arrays import Array, nest
 from ..models.bundle_files import check_destination
 from ..models.classifier.bundle import Bundle, Manifest
 from ..models.classifier.opinions import Opinions
 from ..models.classifier.screening import blank_features
 from ..models.encoders.encoder import Encoder
-from ..models.encoders.runtime import OnnxRuntime, TorchRuntime, choose_device
+from ..models.encoders.runtime import OnnxRuntime, TorchRuntime, choose_device, cores
 from ..models.errors import AcclimateError
 from .data.dataset import Dataset, Entry
 from .data.features import features_of, float_white_of, pixel_batches
@@ -19,7 +22,9 @@ from .data.split import Division, divide
 from .evaluation.scores import figures, figures_by_domain
 from .export.graph import export_graph
 from .export.int8 import try_int8
-from .export.quantise import suits_int8
+from .export.precisions import rank_precisions, training_runtime
+from .export.quantise import is_transformer
+from .export.rounding import with_rounded_weights
 from .fitting.balance import LEAST_IMAGES, Balance
 from .fitting.calibration import choose_rule, complete_heads
 from .fitting.checkpoints import Checkpoint, checkpoint_path
@@ -37,6 +42,7 @@ def train_bundle(
     data: Path, out: Path, settings: TrainingSettings, overwrite: bool = False, resume: bool = False
 ) -> Bundle:
     device = choose_device(settings.device)
+    torch.set_num_threads(min(torch.get_num_threads(), cores()))
     check_destination(out, overwrite)
     if checkpoint_path(out).exists() and not (resume or overwrite):
         raise AcclimateError(
@@ -108,8 +114,8 @@ def _exported(
 ) -> Bundle:
     say("Exporting the encoder")
     device, preprocessing = encoder.device.type, encoder.preprocessing
-    graph = export_graph(encoder.cpu(), next(pixel_batches(data.validation.images[:5], preprocessing)))
-    runtime = OnnxRuntime(graph) if device == "cpu" else TorchRuntime(encoder.place(device))
+    graph = export_graph(encoder.cpu(), pixels := next(pixel_batches(data.validation.images[:5], preprocessing)))
+    runtime = training_runtime(graph, pixels) if device == "cpu" else TorchRuntime(encoder.place(device))
     z = features_of(data.train.images, preprocessing, runtime, "Training features")
     z_validation = features_of(data.validation.images, preprocessing, runtime, "Validation features")
     if not linear:
@@ -121,9 +127,23 @@ def _exported(
         found := figures(bundle.predict(z_validation).probabilities, data.validation.labels).balanced_accuracy
     ) < 1.2 / len(data.train.classes):
         say(f"Warning: {found:.0%} on validation is near chance. Check the labels, the steps and the learning rate.")
-    elif suits_int8(encoder):
-        try_int8(bundle, encoder, data.train.images, z, data.validation, z_validation, settings.seed)
+    elif is_transformer(graph) or any(isinstance(layer, torch.nn.BatchNorm2d) for layer in encoder.modules()):
+        images = np.concatenate([data.train.images, data.validation.images])
+        add_int8(bundle, encoder, images, np.vstack([z, z_validation]), data.validation, settings.seed)
+    rank_precisions(bundle, data.train.images, settings.seed)
     return bundle
+
+
+def add_int8(bundle: Bundle, encoder: Encoder, images: Array, z: Array, validation: Dataset, seed: int) -> bytes:
+    def rounded_graph(pixels: Array) -> bytes:
+        return export_graph(with_rounded_weights(encoder.cpu(), pixels), pixels[:2])
+
+    graph = try_int8(bundle, images, z, seed, rounded_graph)
+    rough = features_of(validation.images, encoder.preprocessing, OnnxRuntime(graph))
+    bundle.manifest.int8_validation = figures(
+        bundle.predict(rough).probabilities, validation.labels
+    )  # only to be shown
+    return graph
 
 
 def _with_unseen_figures(bundle: Bundle, data: Division, device: str) -> Bundle:

@@ -77,7 +77,7 @@ def over_http(endpoint: Endpoint, images: list[bytes], load: Load) -> dict[str, 
         found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
     if failures := found.pop("failures"):
         raise RuntimeError(f"{failures} requests to {endpoint.url} failed")
-    return {"rate": steady_rate(found.pop("answered"))} | found
+    return {"images": len(found["answered"]), "rate": steady_rate(found.pop("answered"))} | found
 
 
 def over_websockets(endpoint: Endpoint, images: list[bytes], load: Load) -> dict[str, float]:

@@ -42,47 +42,12 @@ class Results:
         wanted = {"server": server, "engine": engine} | ({"clients": clients, "kind": kind} if clients else {})
         return np.array([row[figure] for row in self._rows if wanted.items() <= row.items() and figure in row])
 
-    def rate(self, server: str, engine: str) -> np.ndarray:
-        return self.of(server, engine, "rate", CLIENTS[-1])
-
-    def best_peer(self, engine: str) -> str:
-        return max(PEERS, key=lambda name: np.median(self.rate(name, engine)))
-
 
 def spread(values: np.ndarray, digits: int = 0) -> str:
     """The median of the rounds, and their range."""
     if not len(values):
         return ""
     return f"{np.median(values):,.{digits}f} ({values.min():,.{digits}f}–{values.max():,.{digits}f})"
-
-
-def _targets(results: Results) -> list[list[str]]:
-    def row(name: str, values: np.ndarray, target: float, at_least: bool = True) -> list[str]:
-        met = np.median(values) >= target if at_least else np.median(values) <= target
-        return [
-            name,
-            f"at {'least' if at_least else 'most'} {target:g}",
-            spread(values, 2) + ", **missed**" * (not met),
-        ]
-
-    rows, ours = [], results.rate(OURS, "int8")
-    for engine in ("int8", "fp32"):
-        own, peer, name = results.rate(OURS, engine), results.best_peer(engine), ENGINES[engine]
-        lone = results.of(OURS, engine, "median", 1) / results.of(LIMIT, engine, "median", 1)
-        tail = results.of(OURS, engine, "p99", 64) / results.of(OURS, engine, "median", 64)
-        rows += [
-            row(f"Throughput to the limit, {name}", own / results.rate(LIMIT, engine), 0.85),
-            row(f"Throughput to the best peer on the same {name} file ({peer})", own / results.rate(peer, engine), 1),
-            row(f"One client's median latency to the limit's, {name}", lone, 1.2, at_least=False),
-            row(f"99th percentile to median with 64 clients, {name}", tail, 2, at_least=False),
-        ]
-    peer = results.best_peer("torch")
-    return [
-        *rows,
-        row("Throughput to our own `frozen` streams, INT8", ours / results.rate(OURS_FROZEN, "int8"), 0.95),
-        row(f"Throughput in INT8 to the best peer on torch ({peer})", ours / results.rate(peer, "torch"), 4),
-        row("Seconds to ready, with the demo bundle", results.of(OURS, "demo", "ready"), 5, at_least=False),
-    ]
 
 
 def _print_tables(results: Results) -> None:
@@ -97,7 +62,7 @@ def _print_tables(results: Results) -> None:
         return [spread(results.of(server, engine, "rate", clients, kind), 1) for clients in CLIENTS]
 
     columns = [f"{clients} client{'s' * (clients > 1)}" for clients in CLIENTS]
-    print_table(results.hardware, ["Ratio within a round", "Target", "Measured"], _targets(results))
+    print(results.hardware)
     cases = {f"{server}, {ENGINES[engine]}": (server, engine, "small") for server, engine in results.setups}
     cases |= {f"{OURS}, INT8, {name}": (OURS, "int8", name.lower()) for name in ("WebSocket", "retry keys")}
     cases |= {f"{server}, INT8, 12 megapixels": (server, "int8", "large") for server in (LIMIT, OURS, *PEERS)}

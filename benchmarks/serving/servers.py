@@ -34,6 +34,9 @@ class Running:
     def answer(self, image: bytes) -> dict:
         return _answer(self.endpoint, image)
 
+    def cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in _family(self.pid))
+
     def megabytes(self) -> float:
         """Of all its processes, with the pages that they share counted once."""
         return sum(process.memory_full_info().pss for process in _family(self.pid)) / 1e6

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError, computed_field
 
 from ..arrays import Array, Tensors, nest, serialise, unnest
 from ..bundle_files import GRAPHS, MANIFEST, WEIGHTS, Files, read_folder, write_folder
+from ..encoders.bf16 import Bf16Runtime, has_bf16
 from ..encoders.runtime import OnnxRuntime, Precision, Runtime, Speedup, choose_device
 from ..errors import AcclimateError, unknown
 from ..images.preprocessing import Preprocessing
@@ -73,8 +74,12 @@ class Manifest(BaseModel):
     validation_by_domain: dict[str, Figures] = {}
     int8_validation: Figures | None = None
     """With the INT8 encoder, if one was tried, whether or not it was kept."""
+    int8_agreement: float | None = None
+    """The mean overlap of its probabilities with fp32's, on source images."""
     int8_shift: float | None = None
-    """How far that encoder moves the validation images, in the units of a stream's shift."""
+    """How far that encoder moves them, in the units of a stream's shift."""
+    precisions: list[Literal["int8", "bf16", "fp32"]] | None = None
+    """Those that passed their checks, the fastest first. Without it, INT8 if there is such an encoder."""
     test: Figures | None = None
     """On the source images that a manifest set aside."""
     holdout: dict[str, Figures] = {}
@@ -188,7 +193,7 @@ class Bundle:
         threads: int | None = None,
         speedups: Collection[Speedup] = (),
     ) -> Runtime:
-        """The precision `auto` is INT8 on a CPU, where export kept such an encoder, and otherwise fp32."""
+        """The precision `auto` is, on a CPU, the fastest that passed its check and that the machine has."""
         if precision not in get_args(Precision):
             raise unknown("precision", precision, get_args(Precision))
         if self.manifest.backbone == ONNX and device == "auto" and choose_device(device) == "cuda":
@@ -204,7 +209,12 @@ class Bundle:
         if speedups:
             raise AcclimateError("--cuda-speedup needs a CUDA device, and this is the CPU. Leave it out.")
         if precision == "auto":
-            precision = "int8" if "int8" in self.graphs else "fp32"
+            passed = self.manifest.precisions or [name for name in ("int8", "fp32") if name in self.graphs]
+            precision = next(
+                name for name in [*passed, "fp32"] if (has_bf16() if name == "bf16" else name in self.graphs)
+            )
+        if precision == "bf16":
+            return Bf16Runtime(self.graphs["fp32"], threads)
         if precision not in self.graphs:
             raise AcclimateError("This bundle has no INT8 encoder. Use the precision 'auto' or 'fp32'.")
         return OnnxRuntime(self.graphs[precision], precision, threads)

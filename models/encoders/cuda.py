@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from ..arrays import Array
+from ..errors import AcclimateError
 from .encoder import Encoder
 from .runtime import BATCH, Speedup
 
 GRAPH_SIZES = (1, 4, 16, BATCH)  # a batch is padded to the next of these
+
+_TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 Run = Callable[[], Tensor]
 
@@ -21,11 +24,12 @@ class CudaRuntime:
     engine = "torch"
     lanes = 1
     batch = BATCH
+    fingerprint = None
 
     def __init__(self, encoder: Encoder, precision: str, speedups: Collection[Speedup]) -> None:
         """It takes the encoder over."""
         self.device, self.precision = encoder.device.type, precision
-        self._encoder = encoder.half() if precision == "fp16" else encoder
+        self._encoder = encoder.to(_TYPES[precision])
         if "channels-last" not in speedups:
             encoder.to(memory_format=torch.contiguous_format)
             encoder.backbone.register_forward_pre_hook(lambda _, images: images[0].contiguous())
@@ -33,7 +37,13 @@ class CudaRuntime:
         self._staged = torch.zeros(shape, dtype=torch.uint8, pin_memory="pinned" in speedups)
         self._input = self._staged.to(encoder.device)  # a graph reads from one place for good
         sizes = GRAPH_SIZES if "graphs" in speedups else ()
-        self._graphs = {size: captured(partial(self._encode, size)) for size in sizes}
+        try:
+            self._graphs = {size: captured(partial(self._encode, size)) for size in sizes}
+        except RuntimeError as error:  # as when a backbone copies to the host
+            cause = str(error).strip().partition("\n")[0]
+            raise AcclimateError(
+                f"This encoder cannot be captured as a CUDA graph ({cause}). Leave out --cuda-speedup graphs."
+            ) from error
         self._one_at_a_time = threading.Lock()
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:

@@ -53,6 +53,8 @@ class Encoder(nn.Module):
 
     def place(self, device: str) -> Self:
         """Moves to the device, channels last: the order that the pixels come in, and the faster one."""
+        if device == "cuda":  # or fp32 convolutions would run in TF32, with 10 bits
+            torch.backends.cudnn.allow_tf32 = False
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -1,11 +1,17 @@
 """Runs a frozen encoder: on ONNX Runtime for the CPU, on torch for CUDA."""
 
 import ctypes
+import hashlib
+import logging
+import math
 import os
 import sys
-from functools import cache, partial
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
@@ -20,8 +26,11 @@ if TYPE_CHECKING:
 BATCH = 32
 """The most images that one run of the encoder takes."""
 _LARGEST = float(np.finfo(np.float16).max)
+CGROUP = Path("/sys/fs/cgroup")
 
-Precision = Literal["auto", "fp32", "fp16", "int8"]
+logger = logging.getLogger("acclimate")
+
+Precision = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 Speedup = Literal["channels-last", "pinned", "graphs", "jpeg"]
 
 
@@ -33,6 +42,10 @@ class Runtime(Protocol):
     """How many runs at once keep the device full."""
     batch: int
     """The images in each of those, past which a run gains nothing."""
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Of all that its features depend on, if that can be told."""
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
         """uint8 [N, height, width, 3] to float32 [N, D]: `spread` over the whole device, or in one lane."""
@@ -47,16 +60,24 @@ class OnnxRuntime:
         self.precision = precision
         self.lanes = threads or cores()
         # A session's threads are fixed, so each way of running has its own, from when it is first used.
-        self._session = cache(partial(_session, graph))
+        self._graph, self._session = graph, cache(partial(_session, graph))
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        return hashlib.sha256(self._graph).hexdigest()
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
         session = self._session(self.lanes if spread else 1)
         name, size = (given := session.get_inputs()[0]).name, given.shape[0]
-        if not isinstance(size, int):
-            return session.run(None, {name: pixels})[0]
-        # An imported graph may take batches of one size only.
-        full = np.resize(pixels, (-(-len(pixels) // size), size, *pixels.shape[1:]))
-        return np.concatenate([session.run(None, {name: batch})[0] for batch in full])[: len(pixels)]
+        return in_batches_of(size, lambda batch: session.run(None, {name: batch})[0], pixels)
+
+
+def in_batches_of(size: object, run: Callable[[Array], Array], pixels: Array) -> Array:
+    """A graph may take batches of one `size` only."""
+    if not isinstance(size, int):
+        return run(pixels)
+    full = np.resize(pixels, (-(-len(pixels) // size), size, *pixels.shape[1:]))
+    return np.concatenate([run(batch) for batch in full])[: len(pixels)]
 
 
 def _session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
@@ -74,6 +95,7 @@ class TorchRuntime:
     precision = "fp32"
     lanes = 1
     batch = BATCH
+    fingerprint = None
 
     def __init__(self, encoder: "Encoder") -> None:
         self._encoder = encoder
@@ -82,7 +104,7 @@ class TorchRuntime:
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
         import torch
 
-        with torch.inference_mode():
+        with torch.no_grad():  # `inference_mode` would leave tensors in a backbone's caches that training cannot use
             return self._encoder(torch.tensor(pixels, device=self._encoder.device)).float().cpu().numpy()
 
 
@@ -92,25 +114,44 @@ def rounded(features: Array) -> Array:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """Within a container's quota."""
+    own = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # with no quota, the first is "max" or -1
+            quota, period = map(int, " ".join((CGROUP / file).read_text() for file in files).split())
+            return min(own, math.ceil(quota / period)) if quota > 0 else own
+    return own
 
 
 def choose_device(wanted: str) -> Literal["cpu", "cuda"]:
     if wanted not in ("auto", "cpu", "cuda"):
         raise unknown("device", wanted, ["auto", "cpu", "cuda"])
-    if wanted != "cpu" and _has_cuda():
-        return "cuda"
     if wanted == "cuda":
         with needs("CUDA", FULL):
             import_module("torch")
-        raise AcclimateError("No CUDA device is available. Use the device 'cpu' or 'auto'.")
+    if wanted == "cpu" or not (fault := _cuda_fault()):
+        return "cpu" if wanted == "cpu" else "cuda"
+    if wanted == "cuda":
+        raise AcclimateError(f"{fault} Use the device 'cpu' or 'auto'.")
     return "cpu"
 
 
-def _has_cuda() -> bool:
+@cache
+def _cuda_fault() -> str | None:
     # Importing torch takes seconds, which a machine with no driver need not spend.
+    if not (_has_driver() and find_spec("torch") and (torch := import_module("torch")).cuda.is_available()):
+        return "No CUDA device is available."
+    try:  # torch sees a card that it has no kernels for, as it has none for a V100
+        torch.ones(2, device="cuda").cumsum(0).tolist()
+    except RuntimeError as error:
+        fault = f"This build of torch cannot run on the GPU ({str(error).strip().splitlines()[0]})."
+        logger.warning("%s The CPU is used. docs/operations.md says which cards and drivers work", fault)
+        return fault
+    return None
+
+
+def _has_driver() -> bool:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
     except OSError:
         return False
-    return bool(find_spec("torch")) and import_module("torch").cuda.is_available()

@@ -5,8 +5,8 @@ import threading
 from contextlib import nullcontext, suppress
 
 import torch
+import torchvision.io
 from PIL import ExifTags, Image
-from torchvision.io import ImageReadMode, decode_jpeg
 
 from ..arrays import Array
 from ..errors import AcclimateError
@@ -24,7 +24,7 @@ class DeviceDecoder:
         Image.new("RGB", (16, 16)).save(trial := io.BytesIO(), "JPEG")
         try:  # now, and not silently at each image
             self._resized(trial.getvalue())
-        except RuntimeError as error:
+        except (RuntimeError, AttributeError) as error:  # torchvision means to remove `decode_jpeg`
             raise AcclimateError(f"The GPU cannot decode JPEGs ({error}). Leave out --cuda-speedup jpeg.") from error
 
     def __call__(self, source: ImageSource, name: str = "", room: Room = nullcontext) -> Array:
@@ -37,7 +37,9 @@ class DeviceDecoder:
     def _resized(self, jpeg: bytes) -> Array:
         wanted = self._preprocessing
         with self._one_at_a_time, self._stream:
-            image = decode_jpeg(torch.frombuffer(bytearray(jpeg), dtype=torch.uint8), ImageReadMode.RGB, self._device)
+            image = torchvision.io.decode_jpeg(
+                torch.frombuffer(bytearray(jpeg), dtype=torch.uint8), "RGB", self._device
+            )
             small = torch.nn.functional.interpolate(
                 image[None].float(), (wanted.height, wanted.width), mode=wanted.interpolation, antialias=True
             )

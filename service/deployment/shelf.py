@@ -116,7 +116,7 @@ def _take_in(folder: ModelsFolder, settings: ServerSettings) -> None:
 
 def _try_out(bundle: Bundle, path: Path, settings: ServerSettings) -> None:
     """Before the catalogue names it, or no later start would succeed. A cluster's head may have no GPU."""
-    on_cpu = {"device": "cpu", "cuda_speedup": (), "precision": settings.precision.replace("fp16", "auto")}
+    on_cpu = {"device": "cpu", "cuda_speedup": (), "precision": "int8" if settings.precision == "int8" else "auto"}
     try:
         Engine(settings.model_copy(update=on_cpu), bundle, [])
     except AcclimateError as error:

@@ -1,5 +1,6 @@
 """One bundle, with its encoder warm."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ...models.arrays import nest, unnest
 from ...models.bundle_files import GRAPHS
 from ...models.classifier.bundle import Bundle
+from ...models.encoders.bf16 import has_bf16
 from ...models.encoders.runtime import Runtime, rounded
 from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Decode, Preprocessing
@@ -17,6 +19,8 @@ from ...models.streams.stream import Stream
 from ..settings import ServerSettings
 from .batcher import Job
 from .uploads import PredictRequest
+
+logger = logging.getLogger("acclimate")
 
 
 class Engine:
@@ -29,7 +33,11 @@ class Engine:
     def __init__(self, settings: ServerSettings, bundle: Bundle, others: "list[Engine]") -> None:
         self.manifest, self.fingerprint = bundle.manifest, bundle.manifest.fingerprint
         self.defaults = self.manifest.settings_or(StreamSettings(method=settings.method))
-        self._encoder = bundle.encoder_fingerprint, *map(self.manifest.checksums.get, GRAPHS.values())
+        self._encoder = (
+            bundle.encoder_fingerprint,
+            self.manifest.precisions,
+            *map(self.manifest.checksums.get, GRAPHS.values()),
+        )
         if same := next(filter(self.shares_encoder, others), None):
             weights = nest("encoder", unnest("encoder", same.bundle.tensors))
             bundle = replace(bundle, tensors=bundle.tensors | weights, graphs=same.bundle.graphs)
@@ -68,7 +76,10 @@ class Engine:
 
 def _encoding(settings: ServerSettings, bundle: Bundle) -> tuple[Runtime, Decode]:
     runtime = bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
-    size = bundle.manifest.preprocessing
+    size, name = bundle.manifest.preprocessing, bundle.manifest.fingerprint
+    logger.info("The bundle %s runs in %s on the %s", name, runtime.precision, runtime.device.upper())
+    if (runtime.precision, runtime.device, settings.precision) == ("fp32", "cpu", "auto") and has_bf16():
+        logger.info("--precision bf16 may be about twice as fast on this processor. Compare with `evaluate` first")
     return runtime, _device_decoder(size) if "jpeg" in settings.cuda_speedup else size.pixels
 
 

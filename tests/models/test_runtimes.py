@@ -44,7 +44,7 @@ def test_features_are_rounded_to_finite_halves():
 
 
 @each_device
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 3e-3), ("fp16", 2e-2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 3e-3), ("fp16", 2e-2), ("bf16", 1e-1)])
 @pytest.mark.parametrize("speedups", [(), ("channels-last",)])
 def test_torch_agrees_with_onnx_runtime(bundle, device, precision, tolerance, speedups):
     runtime = CudaRuntime(bundle.encoder(device), precision, speedups)
@@ -94,7 +94,7 @@ def test_the_device_leaves_all_but_plain_jpegs_to_the_usual_decoder(device):
     [
         ({"precision": "int8"}, "no INT8 encoder"),
         ({"precision": "fp16"}, "CUDA only"),
-        ({"precision": "bf16"}, "Unknown precision"),
+        ({"precision": "fp8"}, "Unknown precision"),
         ({"speedups": ["graphs"]}, "needs a CUDA device"),
     ],
 )

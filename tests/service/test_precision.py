@@ -1,14 +1,20 @@
 """A bundle with two precisions, under everything that chooses between them."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 import acclimate
+from acclimate.models.classifier.bundle import Bundle
+from acclimate.models.encoders import bf16
 from acclimate.training.data.features import pixel_batches
-from acclimate.training.export.quantise import quantised_graph
+from acclimate.training.export.precisions import rank_precisions
+from acclimate.training.export.quantise import quantised_convolutions
 from tests.helpers import table
 from tests.processes import run
 
@@ -16,9 +22,9 @@ from tests.processes import run
 @pytest.fixture(scope="module")
 def both(bundle, digits, tmp_path_factory):
     pixels = next(pixel_batches(np.array(sorted(digits.glob("upright/*/?.png"))), bundle.manifest.preprocessing))
-    graphs = bundle.graphs | {"int8": quantised_graph(bundle.encoder("cpu"), pixels)}
+    graphs = bundle.graphs | {"int8": quantised_convolutions(bundle.graphs["fp32"], pixels)}
     out = tmp_path_factory.mktemp("int8") / "bundle"
-    replace(bundle, manifest=bundle.manifest.model_copy(), graphs=graphs).write(out)
+    replace(bundle, manifest=bundle.manifest.model_copy(update={"precisions": None}), graphs=graphs).write(out)
     return out
 
 
@@ -44,3 +50,49 @@ def test_a_stream_keeps_what_it_learnt_through_a_change_of_precision(both, serve
     assert all(answer.adapted for answer in later)
     afresh = table(model.stream().predict(shifted[300:]))
     assert np.abs(table(later) - expected).mean() < np.abs(afresh - expected).mean() / 2
+
+
+def test_bf16_is_taken_where_it_passed_and_the_processor_has_it(bundle, shifted, monkeypatch):
+    """Without the instructions OpenVINO falls back to fp32, which still runs all of our part."""
+    own, pixels = bundle.derived({}), next(pixel_batches(np.array(shifted), bundle.manifest.preprocessing))
+    monkeypatch.setattr(bf16, "_cpu_has_it", lambda: True)
+    assert own.derived({}, precisions=None).runtime("cpu").precision == "fp32"  # as a bundle of 0.1.0 must
+    rank_precisions(own, np.array(shifted), seed=0)
+    assert (runtime := own.runtime("cpu", threads=2)).engine == "openvino"
+    exact = own.runtime("cpu", "fp32")(pixels)
+    for spread in (True, False):
+        assert np.abs(runtime(pixels, spread) - exact).max() < 0.05 * np.abs(exact).max()
+    monkeypatch.setattr(bf16, "_cpu_has_it", lambda: False)
+    assert own.runtime("cpu").precision == "fp32"
+    with pytest.raises(acclimate.AcclimateError, match="no bf16 instructions"):
+        own.runtime("cpu", "bf16")
+
+
+def test_openvino_s_telemetry_is_never_loaded():
+    loaded = "print([name for name, module in sys.modules.items() if module and 'telemetry' in name])"
+    script = f"import sys; from acclimate.models.encoders import bf16; bf16._cpu_has_it(); {loaded}"
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "[]\n"
+
+
+def test_an_imported_model_gets_int8_only_if_it_is_asked_for(digits, tmp_path):
+    random, make = np.random.default_rng(0), onnx.helper
+    sizes = {"first": (192, 64), "second": (64, 64), "head": (64, 4)}
+    weights = [
+        onnx.numpy_helper.from_array(random.normal(0, s[0] ** -0.5, s).astype("f4"), n) for n, s in sizes.items()
+    ]
+    steps = [("Flatten", ["x"]), ("MatMul", ["0", "first"]), ("Tanh", ["1"]), ("MatMul", ["2", "second"])]
+    nodes = [
+        make.make_node(kind, inputs, [str(i)]) for i, (kind, inputs) in enumerate([*steps, ("MatMul", ["3", "head"])])
+    ]
+    ends = ([make.make_tensor_value_info(name, 1, ["n", *shape])] for name, shape in (("x", (3, 8, 8)), ("4", (4,))))
+    model = make.make_model(
+        make.make_graph(nodes, "own", *ends, weights), opset_imports=[make.make_opsetid("", 18)], ir_version=9
+    )
+    onnx.save(model, file := tmp_path / "own.onnx")
+    assert "--precision int8 would make it" in run("import", file, "--out", tmp_path / "a").stderr
+    assert "Give --reference" in run("import", file, "--out", tmp_path / "b", "--precision", "int8").stderr
+    run("import", file, "--out", tmp_path / "b", "--precision", "int8", "--reference", digits / "upright" / "one")
+    exact, rough = (Bundle.read(tmp_path / name).runtime("cpu") for name in "ab")
+    assert (exact.precision, rough.precision) == ("fp32", "int8")
+    pixels = random.integers(0, 256, (9, 8, 8, 3), np.uint8)
+    np.testing.assert_array_equal(rough(pixels)[4:5], rough(pixels[4:5]))  # whatever else is in its batch

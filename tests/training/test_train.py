@@ -17,10 +17,10 @@ from acclimate.models.images.files import images_under
 from acclimate.models.schemas.rule import Rule
 from acclimate.training.data.listing import list_images
 from acclimate.training.evaluation.replay import evaluate
-from acclimate.training.evaluation.scores import figures
 from acclimate.training.export.graph import check_graph
 from acclimate.training.export.int8 import int8_fault
-from acclimate.training.export.quantise import rescaled, round_with_feedback
+from acclimate.training.export.quantise import matched
+from acclimate.training.export.rounding import round_with_feedback
 from acclimate.training.fitting.calibration import choose_rule
 from acclimate.training.fitting.probe import fit_linear
 from tests.helpers import shared
@@ -64,7 +64,7 @@ def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
 
     loss = bundle.manifest.validation.balanced_accuracy - bundle.manifest.int8_validation.balanced_accuracy
     assert loss < 0.04
-    assert ("int8" in bundle.graphs) == (loss < 0.005 and bundle.manifest.int8_shift < 1)
+    assert bundle.manifest.int8_agreement > 0.95 and bundle.runtime("cpu").precision == "int8"
     photos = images_under(pacs / "photo")
     exact = acclimate.load(tmp_path / "pacs", precision="fp32").predict(photos)
     assert np.mean([a.label == b.label for a, b in zip(exact, model.predict(photos), strict=True)]) > 0.9
@@ -114,24 +114,21 @@ def test_rounding_with_feedback_stays_on_the_grid_and_beats_plain_rounding():
     assert (inputs @ (rounded - weight).T).norm() < 0.5 * (inputs @ ((weight / step).round() * step - weight).T).norm()
 
 
-def test_int8_is_refused_if_it_loses_accuracy_or_looks_like_a_shift(bundle, familiar):
-    z, labels = familiar
-    own = replace(bundle, manifest=bundle.manifest.model_copy())
-    own.manifest.validation = figures(bundle.predict(z).probabilities, labels)
-    assert int8_fault(own, z, z, labels) is None and own.manifest.int8_shift == 0
-    assert "lost" in int8_fault(own, np.roll(z, 1, axis=0), z, labels)  # the same mean, so no shift
+def test_int8_is_refused_if_it_changes_answers_or_looks_like_a_shift(bundle, familiar):
+    z, own = familiar[0], replace(bundle, manifest=bundle.manifest.model_copy())
+    assert int8_fault(own, z, z) is None and own.manifest.int8_shift == 0
+    assert "agrees with fp32 to only" in int8_fault(own, np.roll(z, 1, axis=0), z)  # the same mean, so no shift
     assert own.manifest.int8_shift < 1e-3
 
     # A move that no head can see changes no answer.
     seen = np.vstack([*bundle.heads.weight, bundle.heads.centres, bundle.heads.domain_weight])
     unseen = null_space(seen).sum(1).astype(np.float32)
     own.manifest.rule = Rule(selection="pooled")
-    own.manifest.validation = figures(own.predict(z).probabilities, labels)
-    assert "shift" in int8_fault(own, z + unseen * z.std(), z, labels)
+    assert "shift" in int8_fault(own, z + unseen * z.std(), z)
 
 
 def test_a_graph_is_rescaled_to_the_exact_features_sizes(bundle):
     pixels = np.random.default_rng(0).integers(0, 256, (3, 12, 12, 3), np.uint8)
     z = bundle.runtime("cpu")(pixels)
     wanted = z * np.linspace(0.8, 1.2, z.shape[1], dtype=np.float32)
-    np.testing.assert_allclose(OnnxRuntime(rescaled(bundle.graphs["fp32"], z, wanted))(pixels), wanted, atol=1e-4)
+    np.testing.assert_allclose(OnnxRuntime(matched(bundle.graphs["fp32"], z, wanted))(pixels), wanted, atol=1e-4)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ...models.images.deep import usual_white
 from ...models.images.preprocessing import Preprocessing
 from ...models.images.tiff import brightest_float
 from ..progress import say, some, track
+from . import cache
 from .dataset import Entry
 
 _CHECKED_AT_ONCE = 256
@@ -27,10 +29,35 @@ def pixel_batches(images: Array, preprocessing: Preprocessing, size: int = BATCH
 
 def features_of(images: Array, preprocessing: Preprocessing, runtime: Runtime, doing: str = "") -> Array:
     """float32 [N, D], rounded as a server's are. With `doing`, under a progress bar."""
-    batches = pixel_batches(images, preprocessing)
-    if doing:
-        batches = track(batches, -(-len(images) // BATCH), doing)
-    return np.concatenate([rounded(runtime(pixels)) for pixels in batches], dtype=np.float32)
+    identity = runtime.fingerprint
+    keys = cache.image_keys(list(images), preprocessing, identity) if identity else [None] * len(images)
+    rows = cache.look_up(keys)
+    missing = [i for i, row in enumerate(rows) if row is None]
+    batches = _encoded(images[missing], preprocessing, runtime)
+    if doing and missing:
+        batches = track(batches, -(-len(missing) // BATCH), doing)
+    for i, z in zip(missing, chain.from_iterable(batches), strict=True):
+        rows[i] = z.tobytes()
+    if identity:  # a file that changed while it was read must not leave its features under its old key
+        now = cache.image_keys(list(images[missing]), preprocessing, identity)
+        cache.keep({key: rows[i] or b"" for i, key in zip(missing, now, strict=True) if key == keys[i]})
+    return np.stack([np.frombuffer(row or b"", np.float16) for row in rows], dtype=np.float32)
+
+
+def _encoded(images: Array, preprocessing: Preprocessing, runtime: Runtime) -> Iterator[Array]:
+    """On a CPU each core takes images of its own, so that none waits for another."""
+    if runtime.lanes == 1:
+        yield from (rounded(runtime(pixels)) for pixels in pixel_batches(images, preprocessing))
+        return
+
+    def encode(start: int) -> Array:
+        return runtime(np.stack(list(map(preprocessing.pixels, images[start : start + runtime.batch]))), spread=False)
+
+    with ThreadPoolExecutor(runtime.lanes) as lanes:
+        for first in range(0, len(images), stretch := 8 * BATCH * runtime.lanes):
+            parts = lanes.map(encode, range(first, min(first + stretch, len(images)), runtime.batch))
+            while batch := list(islice(parts, BATCH // runtime.batch)):
+                yield rounded(np.concatenate(batch))
 
 
 def float_white_of(entries: Sequence[Entry]) -> float:
@@ -45,22 +72,25 @@ def float_white_of(entries: Sequence[Entry]) -> float:
 def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool) -> tuple[list[Entry], Array]:
     """The entries that can be read, and a digest of each one's pixels. It names all the others at once."""
 
-    lit = set[str]()  # domains
-
-    def digest(entry: Entry) -> int | str:
+    def digest(entry: Entry, known: bytes | None) -> bytes | str:
+        """Eight bytes of it, and one that says whether the image is lit."""
+        if known:
+            return known
         try:
             pixels = preprocessing.pixels(entry.image)
         except AcclimateError as error:
             return str(error)
-        if pixels.max() > _NEARLY_BLACK:
-            lit.add(entry.domain)
-        return int.from_bytes(hashlib.sha256(pixels.tobytes()).digest()[:8])
+        return hashlib.sha256(pixels.tobytes()).digest()[:8] + bytes([int(pixels.max()) > _NEARLY_BLACK])
 
+    known = cache.look_up(keys := cache.image_keys([entry.image for entry in entries], preprocessing, "digest"))
     with ThreadPoolExecutor(cores()) as decoders:
-        parts = (entries[start : start + _CHECKED_AT_ONCE] for start in range(0, len(entries), _CHECKED_AT_ONCE))
-        found = list(
-            track((one for part in parts for one in decoders.map(digest, part)), len(entries), "Checking images")
-        )
+        parts = (slice(start, start + _CHECKED_AT_ONCE) for start in range(0, len(entries), _CHECKED_AT_ONCE))
+        digests = (one for part in parts for one in decoders.map(digest, entries[part], known[part]))
+        found = list(track(digests, len(entries), "Checking images"))
+    cache.keep(
+        {key: one for key, was, one in zip(keys, known, found, strict=True) if isinstance(one, bytes) and not was}
+    )
+    lit = {entry.domain for entry, one in zip(entries, found, strict=True) if isinstance(one, bytes) and one[-1]}
     faults = [one for one in found if isinstance(one, str)]
     for fault in faults:
         say(fault)
@@ -74,8 +104,8 @@ def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool)
         raise AcclimateError(message, "bad_image")
     if faults:
         say(f"Skipping those {len(faults)} images")
-    kept = [entry for entry, one in zip(entries, found, strict=True) if isinstance(one, int)]
+    kept = [entry for entry, one in zip(entries, found, strict=True) if isinstance(one, bytes)]
     if dark := sorted({entry.domain for entry in kept} - lit):
         whose = f" of {some(dark)}" * bool(lit)
         say(f"Warning: every image{whose} is nearly black. If they have 10 to 14 bits, set white_level, as to 4095.")
-    return kept, np.array([one for one in found if isinstance(one, int)], np.uint64)
+    return kept, np.array([int.from_bytes(one[:8]) for one in found if isinstance(one, bytes)], np.uint64)

@@ -1,5 +1,6 @@
 """The encoder as an ONNX graph."""
 
+import json
 import logging
 import warnings
 
@@ -10,12 +11,21 @@ from ...models.arrays import Array
 from ...models.encoders.encoder import Encoder
 from ...models.encoders.runtime import OnnxRuntime, TorchRuntime
 from ...models.errors import AcclimateError
+from ..data.cache import key_of, remembered
 
 TOLERANCE = 1e-3
 
 
 def export_graph(encoder: Encoder, pixels: Array) -> bytes:
     """Exports an encoder that is on the CPU, and checks the graph against it on the given images."""
+    weights = (np.ascontiguousarray(tensor).tobytes() for tensor in encoder.tensors().values())
+    described = repr(encoder), json.dumps(encoder.config, default=str), encoder.preprocessing.model_dump_json()
+    graph = remembered(key_of(*described, *weights), lambda: _exported(encoder, pixels))
+    check_graph(graph, encoder, pixels)
+    return graph
+
+
+def _exported(encoder: Encoder, pixels: Array) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros((2, *pixels.shape[1:]), dtype=torch.uint8)
     try:
@@ -35,9 +45,7 @@ def export_graph(encoder: Encoder, pixels: Array) -> bytes:
     # The exporter's notes hold stack traces, with paths of the machine that trained.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
-    graph = program.model_proto.SerializeToString()
-    check_graph(graph, encoder, pixels)
-    return graph
+    return program.model_proto.SerializeToString()
 
 
 def check_graph(graph: bytes, encoder: Encoder, pixels: Array) -> None:

@@ -1,50 +1,66 @@
-"""Whether a bundle gets an INT8 encoder. Source images alone decide."""
+"""Whether a bundle gets an INT8 encoder. Source images alone decide, and their labels do not."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from ...models.arrays import Array
 from ...models.classifier.bundle import Bundle
-from ...models.encoders.encoder import Encoder
 from ...models.encoders.runtime import OnnxRuntime
-from ..data.dataset import Dataset
+from ..data.cache import key_of, remembered
 from ..data.features import features_of, pixel_batches
-from ..evaluation.scores import figures
 from ..progress import say
-from .quantise import quantised_graph, rescaled
+from .quantise import is_transformer, matched, quantised_convolutions, quantised_products
 
-SAMPLE = 256  # images that set the features' scales; the first batch of them sets the ranges
-MAX_LOSS = 0.005  # of balanced accuracy
-MAX_SHIFT = 1.0  # `refit`'s gate is then a fifth open, and the alerts start at 5
+SAMPLE = 256  # images that set the features' corrections; the first batch of them sets the ranges
+CHECKED = 1024  # images
+LEAST_AGREEMENT = 0.95
+MAX_SHIFT = 1.0  # `refit`'s gate is then a fifth open, and a stream is called shifted from 5
 
 
 def try_int8(
-    bundle: Bundle, encoder: Encoder, images: Array, z: Array, validation: Dataset, z_validation: Array, seed: int
+    bundle: Bundle, images: Array, z: Array, seed: int, rounded_graph: Callable[[Array], bytes] | None = None
 ) -> bytes:
-    """Makes an INT8 graph from training images and their features, and adds it to the bundle if it passes."""
-    say("Quantising the encoder")
-    preprocessing = bundle.manifest.preprocessing
-    sample = np.random.default_rng(seed).permutation(len(images))[:SAMPLE]
-    graph = quantised_graph(encoder.cpu(), next(pixel_batches(images[sample], preprocessing)))
-    graph = rescaled(graph, features_of(images[sample], preprocessing, OnnxRuntime(graph)), z[sample])
-    rough = features_of(validation.images, preprocessing, OnnxRuntime(graph), "Checking INT8")
+    """Makes an INT8 graph, given source images and their fp32 features, and adds it to the bundle if it passes.
+
+    From some pixels, `rounded_graph` gives an fp32 graph whose convolutions quantise better.
+    """
+    preprocessing, exact = bundle.manifest.preprocessing, bundle.graphs["fp32"]
+    rows = np.random.default_rng(seed).permutation(len(images))[:CHECKED]
+    pixels = next(pixel_batches(images[rows], preprocessing))
+
+    def quantised() -> bytes:
+        say("Quantising the encoder")
+        if is_transformer(exact):
+            return quantised_products(exact)
+        return quantised_convolutions(rounded_graph(pixels) if rounded_graph else exact, pixels)
+
+    graph = remembered(key_of(exact, pixels.tobytes(), str(bool(rounded_graph))), quantised)
+    sample = rows[:SAMPLE]
+    graph = matched(graph, features_of(images[sample], preprocessing, OnnxRuntime(graph)), z[sample])
+    rough = features_of(images[rows], preprocessing, OnnxRuntime(graph), "Checking INT8")
     bundle.graphs.pop("int8", None)
-    if fault := int8_fault(bundle, rough, z_validation, validation.labels):
-        say(f"INT8 {fault} on source validation, so this bundle serves in fp32")
+    if fault := int8_fault(bundle, rough, z[rows]):
+        say(f"INT8 {fault} on {len(rows):,} source images, so it is left out")
     else:
+        say(f"INT8 agrees with fp32 to {bundle.manifest.int8_agreement:.1%}")
         bundle.graphs["int8"] = graph
     return graph
 
 
-def int8_fault(bundle: Bundle, z: Array, z_exact: Array, labels: Array) -> str | None:
-    """Notes in the manifest how the validation images' INT8 features compare, and says what is wrong with them."""
+def int8_fault(bundle: Bundle, z: Array, z_exact: Array) -> str | None:
+    """Notes in the manifest how some images' INT8 features compare, and says what is wrong with them."""
     manifest, sources = bundle.manifest, bundle.sources
-    manifest.int8_validation = figures(bundle.predict(z).probabilities, labels)
+    manifest.int8_agreement = agreement(bundle, z, z_exact)
     # The same images both ways, so what is left is the shift that a stream would see in the precision alone.
-    moved = (sources.project(z) - sources.project(z_exact)).mean(0)
-    manifest.int8_shift = float(sources.size(moved))
-    assert manifest.validation
-    if not (loss := manifest.validation.balanced_accuracy - manifest.int8_validation.balanced_accuracy) < MAX_LOSS:
-        return f"lost {100 * loss:.1f} points"
+    manifest.int8_shift = float(sources.size((sources.project(z) - sources.project(z_exact)).mean(0)))
+    if not manifest.int8_agreement >= LEAST_AGREEMENT:
+        return f"agrees with fp32 to only {manifest.int8_agreement:.1%}"
     if not manifest.int8_shift < MAX_SHIFT:
         return f"looks like a shift of {manifest.int8_shift:.1f}"
     return None
+
+
+def agreement(bundle: Bundle, z: Array, z_exact: Array) -> float:
+    """The overlap of the probabilities. It does not hang on a few near-ties, as the share of equal answers would."""
+    return float(np.minimum(bundle.predict(z).probabilities, bundle.predict(z_exact).probabilities).sum(1).mean())

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
 
 from ...models.arrays import Array, softmax
 from ...models.encoders.adapters import Adapters
@@ -22,7 +21,7 @@ from ..evaluation.scores import merit
 from ..progress import say, track
 from ..settings import TrainingSettings
 from .balance import Balance
-from .batches import Batches
+from .batches import Batches, in_turn
 from .bilevel import Learner, diverged, warm_up_steps
 from .checkpoints import Checkpoint
 from .network import Network, plain
@@ -64,9 +63,8 @@ def fine_tune(
         say(f"Resuming after step {done}")
 
     steps = range(done, settings.steps)
-    workers = min(8, cores() // processes() - 1) if device.type == "cuda" else 0
-    source = Batches(data.train, balance, encoder.preprocessing, settings)
-    batches = DataLoader(source, batch_size=None, sampler=steps, num_workers=max(0, workers))
+    threads = min(8, cores() // processes() - 1) if device.type == "cuda" else 0
+    batches = in_turn(Batches(data.train, balance, encoder.preprocessing, settings), steps, threads)
     warm = warm_up_steps(settings)  # a model that has not felt its penalty would always win on the sources
     validations = {warm + math.ceil((settings.steps - warm) * k / VALIDATIONS) for k in range(1, VALIDATIONS + 1)}
     last_save = time.monotonic()

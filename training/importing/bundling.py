@@ -46,17 +46,23 @@ def read_classifier(model: str, settings: ModelSettings, published: bool = True)
     return own
 
 
-def import_bundle(model: str, out: Path, reference: Path | None, settings: ModelSettings, overwrite: bool) -> Bundle:
+def import_bundle(
+    model: str, out: Path, reference: Path | None, settings: ModelSettings, overwrite: bool, int8: bool = False
+) -> Bundle:
     check_destination(out, overwrite)
     if reference and not reference.exists():
         raise AcclimateError(f"There is no folder {reference}, nor such a file. Check --reference.")
+    if int8 and not reference:
+        raise AcclimateError("INT8 is made and checked on images. Give --reference, which needs no labels.")
     own = read_classifier(model, settings)
     classes = classes_of(own, settings.classes)
     if reference:
         with laid_out(reference) as folder:
-            bundle = _with_reference(own, classes, folder, settings)
+            bundle = _with_reference(own, classes, folder, settings, int8)
     else:
         bundle = kept_bundle(own, classes or _numbered(own), settings)
+    if not int8:
+        say("It serves in fp32. With --reference, --precision int8 would make it 1.5 to 4 times as fast on a CPU")
     if lacking := LACKING.get(bundle.manifest.reference):
         say(lacking)
     bundle.write(out, overwrite)
@@ -79,7 +85,9 @@ def _numbered(own: OwnClassifier) -> list[str]:
     return [str(c) for c in range(len(own.bias))]
 
 
-def _with_reference(own: OwnClassifier, classes: list[str] | None, folder: Path, settings: ModelSettings) -> Bundle:
+def _with_reference(
+    own: OwnClassifier, classes: list[str] | None, folder: Path, settings: ModelSettings, int8: bool
+) -> Bundle:
     if labelled := _is_labelled(folder, classes, len(own.bias)):
         entries = list_images(folder, columns=settings.columns, classes=classes)
         classes = classes or classes_in(own, Dataset.of(entries))
@@ -98,7 +106,13 @@ def _with_reference(own: OwnClassifier, classes: list[str] | None, folder: Path,
     data = Dataset.of(readable(entries, own.preprocessing, settings.skip_unreadable)[0], classes)
     if labelled and (lacking := sorted(set(classes) - {classes[label] for label in data.labels})):
         say(f"Warning: with no images of {some(lacking)}, such images may be flagged as blank or novel.")
-    return kept_bundle(own, classes, settings, data, data if labelled else None)
+    bundle = kept_bundle(own, classes, settings, data, data if labelled else None)
+    if int8:
+        with needs("INT8", "'./lite[serve,import]'"):
+            from ..export.int8 import CHECKED, try_int8
+        sample = np.random.default_rng(0).permutation(data.images)[:CHECKED]
+        try_int8(bundle, sample, features_of(sample, own.preprocessing, OnnxRuntime(own.graph)), seed=0)
+    return bundle
 
 
 def _is_labelled(folder: Path, classes: list[str] | None, count: int) -> bool:

@@ -53,7 +53,10 @@ class NetworkStudent:
             self.restart()
 
     def _loss(self, z: Tensor, targets: Array) -> Tensor:
-        logits = torch.einsum("nd,hcd->nch", z, self._weight) + self._bias.T
+        # A plain product: on a GPU, torch sends a batched one of a single row to Triton, which needs a C compiler.
+        logits = (
+            nn.functional.linear(z, self._weight.flatten(0, 1), self._bias.flatten()).unflatten(1, self._bias.shape).mT
+        )
         return nn.functional.cross_entropy(logits, self._tensor(targets).expand(-1, len(self._bias)), reduction="sum")
 
     @torch.no_grad()

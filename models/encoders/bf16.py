@@ -1,0 +1,57 @@
+"""Runs the fp32 graph in bf16, on OpenVINO and a CPU that has the instructions."""
+
+import hashlib
+import sys
+import threading
+from functools import cache, cached_property
+from importlib.util import find_spec
+from typing import Any
+
+from ..arrays import Array
+from ..errors import AcclimateError, needs
+from .runtime import cores, in_batches_of
+
+
+@cache
+def _core() -> Any:
+    # Importing OpenVINO imports its model converter, which starts its telemetry, unless that import fails.
+    for name in ("openvino.tools.ovc", "openvino_telemetry"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    with needs("bf16 on a CPU", "openvino"):
+        import openvino
+    return openvino.Core()
+
+
+def has_bf16() -> bool:
+    return bool(find_spec("openvino")) and _cpu_has_it()
+
+
+def _cpu_has_it() -> bool:
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+class Bf16Runtime:
+    engine = "openvino"
+    device = "cpu"
+    precision = "bf16"
+    batch = 8
+
+    def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        if not _cpu_has_it():
+            raise AcclimateError("This processor has no bf16 instructions. Use the precision 'auto'.")
+        self._graph, self.lanes = graph, threads or cores()
+        self._compiled, self._own = cache(self._compile), threading.local()
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        return f"bf16 {hashlib.sha256(self._graph).hexdigest()}"
+
+    def __call__(self, pixels: Array, spread: bool = True) -> Array:
+        compiled, requests = self._compiled(1 if spread else self.lanes), vars(self._own)
+        request = requests[str(spread)] = requests.get(str(spread)) or compiled.create_infer_request()
+        size = compiled.input(0).partial_shape[0]
+        return in_batches_of(size.get_length() if size.is_static else None, lambda part: request.infer(part)[0], pixels)
+
+    def _compile(self, streams: int) -> Any:
+        settings = {"INFERENCE_PRECISION_HINT": "bf16", "INFERENCE_NUM_THREADS": self.lanes, "NUM_STREAMS": streams}
+        return _core().compile_model(_core().read_model(self._graph), "CPU", settings | {"ENABLE_CPU_PINNING": False})
