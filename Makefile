@@ -28,7 +28,7 @@ lint: install
 
 # Node.js is needed only here, and for the accessibility check.
 node_modules: package.json
-	npm install --no-package-lock --silent
+	npm install --no-package-lock --ignore-scripts --silent
 	touch $@
 
 lint-console: $(if $(shell command -v npm),node_modules)

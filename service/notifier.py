@@ -38,7 +38,8 @@ class Changes:
         self._told: dict[StreamKey, tuple[float, int]] = {}  # when last, and how often since it was calm
 
     def note(self, key: StreamKey, status: Status, now: float) -> None:
-        if (status.level == "trouble") == (key in self._in_trouble):
+        # A stream that cannot be judged, as after a reset, is not known to be out of trouble.
+        if status.level == "unknown" or (status.level == "trouble") == (key in self._in_trouble):
             self._waiting.pop(key, None)
         elif key in self._waiting:
             self._waiting[key].status = status

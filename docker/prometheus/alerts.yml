@@ -9,7 +9,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.owner }}/{{ $labels.stream }} is in trouble: {{ $labels.code }}."
+          summary: "{{ $labels.owner }}/{{ $labels.stream }} is in trouble. Among its reasons: {{ $labels.code }}."
           action: Open the stream in the console, or run `acclimate streams show`. Its status says what to do.
 
       - alert: StreamToWatch

@@ -23,6 +23,7 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 LEVEL_STEP, ACCURACY_STEPS = 100, 20  # of a severity. Severities are stored, so the first must not change.
 
 Finding = tuple[Level, Code, str]
+Measured = tuple[Interval, Basis] | None
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Facts:
 
     images: int  # since it started or was reset
     site_labels: int  # since its site last changed
-    measured: tuple[Interval, Basis] | None  # the accuracy of the answers that clients get, by the latest labels
+    measured: Measured  # the accuracy of the answers that clients get, by the latest labels
+    glimpsed: Measured  # the same, by too few to judge it
     adapts: bool
     withheld: bool  # clients get the frozen model's answers
     validation_accuracy: float | None
@@ -53,6 +55,8 @@ def served_by(stats: StreamStats, facts: Facts) -> Served:
     guess, bounds = stats.estimated_accuracy, stats.estimated_accuracy_range
     if facts.measured:
         served.accuracy, served.basis = facts.measured
+    elif facts.glimpsed and bounds and facts.glimpsed[0].high < bounds[0]:  # they refute the estimate
+        served.accuracy, served.basis = facts.glimpsed
     # The estimate is of the method's own answers, which clients may not get.
     elif guess is not None and bounds and facts.images >= ENOUGH_IMAGES and not (facts.adapts and facts.withheld):
         served.accuracy, served.basis = Interval(value=guess, low=bounds[0], high=bounds[1]), "estimate"

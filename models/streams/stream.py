@@ -7,9 +7,9 @@ from ..arrays import Array, Tensors, entropy, nest, unnest
 from ..classifier.bundle import Bundle
 from ..classifier.heads import HeadOutput
 from ..classifier.screening import changed
-from ..schemas.evidence import Interval, Purpose
+from ..schemas.evidence import Purpose
 from ..schemas.rule import RuleChange
-from ..schemas.stats import Basis, StreamStats
+from ..schemas.stats import StreamStats
 from ..schemas.stream_settings import StreamSettings
 from .answers import Answers
 from .class_mix import ClassMix
@@ -23,7 +23,7 @@ from .recent import Noted, Recent
 from .review.pool import PastImages
 from .review.review import Review
 from .scope import frozen_in_scope
-from .status import ENOUGH_LABELS, Facts, served_by, status_of
+from .status import ENOUGH_LABELS, Facts, Measured, served_by, status_of
 from .triage.novelty import NOVEL
 from .triage.threshold import NEVER, even_sample, least_confidence
 from .triage.triage import REASONS, Triage, reasons_for
@@ -82,7 +82,7 @@ class Stream:
     def _take_in_labels(self) -> None:
         expected = ClassMix.of(self.settings.expected_mix, self.bundle.manifest.classes, self.bundle.sources.mix)
         self._mix = expected.given(self._review.draws_since(self._triage.site.start))
-        self._from_labels: tuple[int, tuple[Interval, Basis] | None] | None = None
+        self._from_labels: tuple[int, Measured, Measured] | None = None
 
     def configure(self, settings: StreamSettings) -> None:
         if settings.method != self.settings.method:
@@ -317,12 +317,14 @@ class Stream:
         start = self._triage.site.start
         self._from_labels = self._from_labels or (
             contradicting(outcomes, len(manifest.classes)),
-            self._review.latest_accuracy(outcomes, self._answers_as_frozen, ENOUGH_LABELS),
+            measured := self._review.latest_accuracy(outcomes, self._answers_as_frozen, ENOUGH_LABELS),
+            None if measured else self._review.latest_accuracy(outcomes, self._answers_as_frozen, 1),
         )
         return Facts(
             images=self._images - self.fresh_from,
             site_labels=int((np.union1d(outcomes.positions, self._review.labelled_positions) >= start).sum()),
             measured=self._from_labels[1],
+            glimpsed=self._from_labels[2],
             adapts=bool(self._method),
             withheld=self._answers_as_frozen,
             validation_accuracy=manifest.validation.accuracy if manifest.validation else None,

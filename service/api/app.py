@@ -51,7 +51,13 @@ def create_app(service: Service, sockets: Sockets, keys: Keys | None, settings: 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> Response:
         # Relative, so that it works under a proxy's path prefix.
-        return get_swagger_ui_html(openapi_url="openapi.json", title="Acclimate")
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="Acclimate",
+            swagger_js_url="console/vendor/swagger-ui-bundle.js",
+            swagger_css_url="console/vendor/swagger-ui.css",
+            swagger_favicon_url="data:,",
+        )
 
     @app.get("/healthz")
     async def alive() -> dict[str, str]:

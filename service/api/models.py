@@ -16,7 +16,7 @@ from .audit import audited
 from .bodies import FILE, arriving
 from .errors import REFUSALS
 from .guard import caller_of
-from .shapes import DeploymentQuery, ModelsReply, OfModel
+from .shapes import DeploymentQuery, ModelsReply, OfModel, PromotionQuery, RollbackQuery
 
 Deployment = Annotated[DeploymentQuery, Query()]
 _BUNDLE = {"requestBody": {"required": True, "content": {"application/octet-stream": {"schema": FILE}}}}
@@ -58,16 +58,16 @@ def model_routes(service: Service) -> APIRouter:
             return await changed(request, "shadowed" if query.shadow else "deployed", change)
 
     @router.post("/models/{name}/promote")
-    async def promote(name: str, request: Request) -> ModelReport:
+    async def promote(name: str, request: Request, query: Annotated[PromotionQuery, Query()]) -> ModelReport:
         """Deploys the model's shadow, which the server has already."""
         check_may_change(request, name)
-        return await changed(request, "deployed", Promote(name, shadow=False))
+        return await changed(request, "deployed", Promote(name, shadow=False, to=query.to))
 
     @router.post("/models/{name}/rollback")
-    async def roll_back(name: str, request: Request, query: Deployment) -> ModelReport:
+    async def roll_back(name: str, request: Request, query: Annotated[RollbackQuery, Query()]) -> ModelReport:
         """Returns to the earlier bundle. With `shadow`, it only ends the shadow."""
         check_may_change(request, name)
-        return await changed(request, "rolled back", RollBack(name, query.shadow))
+        return await changed(request, "rolled back", RollBack(name, query.shadow, to=query.to))
 
     return router
 

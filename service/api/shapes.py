@@ -81,6 +81,15 @@ class DeploymentQuery(Options):
     shadow: bool = False
 
 
+class PromotionQuery(Options):
+    to: str | None = None
+    """The change is refused unless the model would then serve the bundle with this fingerprint."""
+
+
+class RollbackQuery(DeploymentQuery, PromotionQuery):
+    pass
+
+
 class Copy(Options):
     to: str
     """The new stream's name."""

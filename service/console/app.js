@@ -33,6 +33,8 @@ function App() {
   const main = useRef(/** @type {HTMLElement | null} */ (null));
   useEffect(() => {
     addEventListener("unauthorized", () => setLockedOut(true));
+    // A file that misses its place would replace the page.
+    for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
     addEventListener("hashchange", () => {
       setVisit((count) => count + 1);
       main.current?.focus();

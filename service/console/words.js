@@ -31,7 +31,8 @@ export const BASES = {
 /** @param {StreamReport} stream */
 export function reasonsOf({ status, served }) {
   if (status.reasons.length) return status.reasons.map((reason) => reason.message);
-  if (status.level !== "ok") return ["It has seen too few images, since it started or was reset, to be judged."];
+  if (status.level !== "ok")
+    return ["It cannot be judged until more images come. A reset, a new encoder or an upgrade starts that wait again."];
   const unmeasured = served?.basis !== "sample" ? " Only a review can measure its accuracy." : "";
   return [`Nothing wrong has been seen.${unmeasured}`];
 }

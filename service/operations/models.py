@@ -3,7 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ...models.bundle_files import Files
@@ -46,6 +46,7 @@ class _Change(Operation[ModelReport]):
 
     name: str
     shadow: bool
+    to: str | None = field(default=None, kw_only=True)  # the bundle that the operator means to serve
 
     @property
     def queue(self) -> str:
@@ -57,6 +58,8 @@ class _Change(Operation[ModelReport]):
             before = await asyncio.to_thread(folder.catalogue)
             try:
                 after = await asyncio.to_thread(self._applied_to, before, folder)
+                if self.to not in (None, found := after.models[self.name].current):
+                    raise AcclimateError(f"The model has changed: this would serve {found}. Look at it again.")
                 await host.everywhere(Prepare(after.running - before.running))
                 await asyncio.to_thread(folder.write, after)
                 with suppress(AcclimateError):  # a shard that is restarting reads the catalogue itself

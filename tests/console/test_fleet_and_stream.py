@@ -5,7 +5,6 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -143,8 +142,9 @@ def test_behind_nginx_with_keys_on_a_phone(serve, visit, check_usable, shifted, 
 
     with serve("--api-keys", keys) as server, nginx_before(server.url, tmp_path) as url:
         stream = send(acclimate.Client(url, api_key="n" * 16), "a" * 128, shifted[:40])
-        assert "'openapi.json'" in httpx.get(f"{url}/docs").text
-        page = visit(url, width=360)
+        (page := visit(url, width=360)).get_by_role("link", name="API").click()
+        expect(page.get_by_text("/v1/predict", exact=True)).to_be_visible()
+        page.go_back()
         sign_in("w")
         expect(page.get_by_text("key is not known")).to_be_visible()
         check_usable(page)
@@ -181,9 +181,8 @@ def test_the_report_of_evaluate_reads_on_any_screen(visit, check_usable, bundle_
 def test_the_libraries_are_their_makers_builds_with_their_licences():
     if not (modules := ROOT / "node_modules").exists():
         pytest.skip("run `npm install`")
-    published = {
-        file.read_bytes() for n in ("preact", "htm", "uplot") for file in (modules / n).rglob("*") if file.is_file()
-    }
+    names = "preact", "htm", "uplot", "swagger-ui-dist"
+    published = {file.read_bytes() for name in names for file in (modules / name).rglob("*") if file.is_file()}
     shipped = list((ROOT / "service/console/vendor").iterdir())
     assert all(file.read_bytes() in published for file in shipped)
-    assert sum(file.name.startswith("LICENSE") for file in shipped) == 3
+    assert sum(file.name.startswith("LICENSE") for file in shipped) == len(names)

@@ -1,5 +1,6 @@
 from dataclasses import asdict
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -20,6 +21,7 @@ def labels_of(client):
 def shown(page, number):
     """The ref of the image whose turn it is."""
     expect(page.get_by_role("heading", name=f"Image {number} of")).to_be_visible()
+    expect(page.get_by_role("group", name="Its class")).to_be_visible()
     return page.locator(".ref").inner_text()
 
 
@@ -76,9 +78,12 @@ def test_a_folder_and_a_thousand_long_names_on_a_phone(serve, visit, check_usabl
         send(client, NAME, shifted[:60])
         page = visit(client.url, address("review"), width=360)
         page.get_by_role("button", name="Start").click()
+        page.get_by_label("Choose the folder").wait_for()
+        page.keyboard.press("1")  # with no picture, it labels nothing
         page.get_by_label("Choose the folder").set_input_files(digits / "turned")
         ref = shown(page, 1)
         expect(picture := page.get_by_role("img", name="The image to label")).to_be_visible()
+        expect(page.get_by_text(f"This is turned/{ref}")).to_be_visible()
         check_usable(page)
         draw = "i => { const c = new OffscreenCanvas(28, 28).getContext('2d'); c.drawImage(i, 0, 0);"
         pixels = picture.evaluate(f"{draw} return [...c.getImageData(0, 0, 28, 28).data] }}")
@@ -89,12 +94,16 @@ def test_a_folder_and_a_thousand_long_names_on_a_phone(serve, visit, check_usabl
         check_usable(page)
         page.route("**/v1/labels", lambda route: route.abort())
         page.get_by_role("option", name="987").click()
-        expect(page.get_by_text("was not stored")).to_be_visible()
+        taken_back = shown(page, 2)
+        for key in "1u":
+            page.keyboard.press(key)
+        assert shown(page, 2) == taken_back
+        expect(page.get_by_text("still trying to store 3 labels")).to_be_visible()
+        page.reload()
         page.unroute("**/v1/labels")
-        ref = shown(page, 1)  # the other comes again, at the end
-        page.keyboard.press("/")
-        page.keyboard.type("987\n")
-        eventually(lambda: labels_of(client) == {ref: classes[987]})
+        page.get_by_role("button", name="End this round").click()
+        page.wait_for_function("() => sessionStorage.getItem('unsent') === '[]'")
+        assert labels_of(client) == {ref: classes[987]}
         for screen, sign in (("streams", "of 1"), ("models", "and 988 more")):
             page.goto(f"{client.url}/{address(screen)}")
             expect(page.get_by_text(sign).first).to_be_visible()
@@ -109,6 +118,8 @@ def test_a_shadow_is_judged_promoted_and_rolled_back(serve, visit, check_usable,
         page = visit(client.url, "#/models")
         expect(page.get_by_text("The candidate gains")).to_be_visible()
         check_usable(page)
+        stale = httpx.post(f"{client.url}/v1/models/acclimate/promote", params={"to": old})
+        assert stale.status_code == 422 and client.models()[0].model == old
         for button, serves in (("Promote", new), ("Roll back", old)):
             page.get_by_role("button", name=button).click()
             expect(page.get_by_text(f"acclimate now serves {serves}")).to_be_visible()

@@ -106,7 +106,7 @@ def test_trouble_reaches_a_receiver_through_prometheus_and_alertmanager(program,
                 alertmanager.terminate()
     summaries = {alert["annotations"]["summary"] for alert in told["alerts"]}
     assert told["groupLabels"] == {"alertname": "StreamInTrouble"}
-    assert {f"local/gate {number} is in trouble: many_blank." for number in (1, 2)} <= summaries
+    assert {f"local/gate {number} is in trouble. Among its reasons: many_blank." for number in (1, 2)} <= summaries
 
 
 def test_nothing_about_streams_holds_a_threshold_of_its_own():

@@ -128,6 +128,18 @@ def test_the_status_follows_a_stream_s_life(bundle, familiar, features, truths):
     assert "unlabelled_shift" not in codes(stream.stats())
 
 
+def test_later_labels_outweigh_an_old_sample_and_a_few_outweigh_the_estimate(bundle, familiar):
+    (z, labels), stream = familiar, Stream(bundle, StreamSettings(method="frozen"))
+    answers, wrong = stream.predict(z[:300]), (labels + 1) % 4
+    add_labels(stream, answers.take(slice(10)), wrong[:10], z[:10])
+    assert stream.stats().served.basis == "volunteered" and stream.stats().served.accuracy.high < 0.6
+    stream = Stream(bundle, StreamSettings(method="frozen"))
+    review(stream, stream.predict(z[:100]), labels, z, 30, "measure")
+    assert stream.stats().served.basis == "sample" and stream.stats().status.level == "ok"
+    add_labels(stream, stream.predict(z[:100]), np.where(np.arange(100) % 3, wrong[:100], labels[:100]), z[:100])
+    assert stream.stats().served.basis == "volunteered" and "low_accuracy" in codes(stream.stats())
+
+
 @pytest.mark.parametrize(
     ("quiet", "pause", "silent"), [(0.9, 0, False), (1.1, 0, True), (30, 12, False), (40, 12, True)]
 )

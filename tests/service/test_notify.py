@@ -31,6 +31,13 @@ def test_a_flicker_is_not_told_and_a_flapping_stream_ever_less_often():
     assert changes.take(3 * CALM + SETTLE) == {KEY: TROUBLE}
 
 
+def test_a_stream_that_cannot_be_judged_gets_no_all_clear():
+    (changes := Changes({KEY})).note(KEY, Status(level="unknown"), 0)
+    assert not changes.take(CALM)
+    changes.note(KEY, OK, CALM)
+    assert changes.take(2 * CALM) == {KEY: OK}
+
+
 def test_many_changes_make_one_short_message():
     title, body = message({StreamKey("north", str(n)): TROUBLE for n in range(1200)} | {KEY: OK})
     assert title == "Acclimate: 1,200 streams are in trouble, and a is out of trouble"

@@ -155,3 +155,4 @@ def test_the_conclusion_counts_each_image_once(bundle_path, digits):
     assert concluded("--scenario", "repeated").startswith("On 400 images in the scenario repeated, adapting with refit")
     assert "adapting with refit helps" in concluded("--labels", 30)
     assert "the frozen model is right on" in concluded("--method", "frozen")
+    assert "including domains that the model was trained on" in concluded("--domain", "upright")

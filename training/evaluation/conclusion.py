@@ -18,6 +18,8 @@ def conclusion(results: Sequence[Result]) -> str:
     # `repeated` shows each image many times, but it is evidence only once.
     frozen, adapted = np.hstack([result.right[:, -result.distinct :] for result in chosen])
     where = f"On {len(frozen):,} images in the scenario {scenario}"
+    if any(result.trained_on for result in chosen):
+        where += ", including domains that the model was trained on"
     if method == "frozen":
         accuracy = wilson(frozen)
         return f"{where}, the frozen model is right on {accuracy.value:.1%}, give or take {_margin(accuracy)} points."
@@ -29,7 +31,7 @@ def conclusion(results: Sequence[Result]) -> str:
     )
     worst = min(own, key=lambda result: result.gain)
     if len(own) > 1:
-        sentence += f" Its worst stream is {worst.domain}, {worst.scenario}, with {100 * worst.gain:+.1f}."
+        sentence += f" It gains least on {worst.domain}, {worst.scenario}, with {100 * worst.gain:+.1f}."
     return sentence
 
 

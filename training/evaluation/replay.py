@@ -53,6 +53,8 @@ class Result(Figures):
     """[2, N]: which images the frozen model and the method answered rightly."""
     distinct: int = Field(exclude=True)
     """The number of different images."""
+    trained_on: bool = Field(False, exclude=True)
+    """Whether it has images of a source domain."""
     curve: list[tuple[int, float]] = Field(exclude=True)
     """Images so far, and the accuracy since the last point."""
 
@@ -127,6 +129,7 @@ def evaluate(
         results.append(
             _result(data.take(rows[half:]), frozen_right[rows[half:]], replayed, len(set(rows[half:])), **names)
         )
+        results[-1].trained_on = domain in sources or (domain == ALL_DOMAINS and bool(sources))
     return Evaluation(
         results=results,
         precision=runtime.precision,

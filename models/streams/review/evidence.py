@@ -21,7 +21,7 @@ def evidence_of(draws: Draws) -> Evidence:
     wins = draws.weights * ((draws.adapted == draws.labels).astype(float) - (draws.frozen == draws.labels))
     at_stake, reach = draws.weights * (~known & (draws.adapted != draws.frozen)), float(draws.ceilings[:, 1].max())
     gain = _between(*(interval(wins + sign * at_stake, np.ones(len(draws)), -reach, reach) for sign in (-1, 1)))
-    narrower = f" Labelling the rest of earlier rounds would narrow this: {owed} of them were drawn." * bool(owed)
+    narrower = f" Labelling the rest of earlier rounds would narrow this: the sample has {owed}." * bool(owed)
     return Evidence(
         labels=labels,
         accuracy=accuracy_of(draws, draws.adapted),

@@ -161,13 +161,19 @@ class Review:
         return self._evidence
 
     def latest_accuracy(self, outcomes: Outcomes, frozen: bool, enough: int) -> tuple[Interval, Basis] | None:
-        """By the latest draws or, for want of `enough`, by the labels that the user volunteered."""
-        volunteered = outcomes.without(self._reviewed.positions[self._reviewed.asked != UNASKED])
-        bases: dict[Basis, Draws] = {"sample": self._draws.counted, "volunteered": Draws.declared(volunteered)}
-        for basis, draws in bases.items():
-            if len(np.unique((draws := draws.take(slice(-RECENT, None))).positions)) >= enough:
-                return accuracy_of(draws, draws.frozen if frozen else draws.adapted), basis
-        return None
+        """By the latest draws. Volunteered labels stand in for want of `enough`, or if later ones refute them."""
+
+        def accuracy(draws: Draws) -> Interval | None:
+            if len(np.unique((draws := draws.take(slice(-RECENT, None))).positions)) < enough:
+                return None
+            return accuracy_of(draws, draws.frozen if frozen else draws.adapted)
+
+        sample = self._draws.counted
+        volunteered = Draws.declared(outcomes.without(self._reviewed.positions[self._reviewed.asked != UNASKED]))
+        if not (measured := accuracy(sample)):
+            return (told, "volunteered") if (told := accuracy(volunteered)) else None
+        later = accuracy(volunteered.take(volunteered.positions > sample.positions.max()))
+        return (later, "volunteered") if later and later.high < measured.low else (measured, "sample")
 
     @property
     def nbytes(self) -> int:

@@ -25,7 +25,8 @@ export function ClassSearch({ classes, naming, onChoose, onClose }) {
   /** @param {KeyboardEvent} event */
   const press = (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const chosen = choicesFor(input.current?.value ?? "")[active];
+    const text = input.current?.value ?? "";
+    const chosen = text.trim() || active ? choicesFor(text)[active] : undefined;
     if (step) setActive(Math.max(0, Math.min(choices.length - 1, active + step)));
     else if (event.key === "Escape") onClose();
     else if (event.key === "Enter" && chosen !== undefined && !event.isComposing) onChoose(chosen);

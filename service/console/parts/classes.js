@@ -41,7 +41,7 @@ export function Confusions({ stream }) {
   const commonest = [...pairs.values()].toSorted((a, b) => b.length - a.length).slice(0, SHOWN);
   return html`
     <${Card} title="The commonest confusions"
-      about="The wrong answers that clients got, among the latest ${counted(labelled.length, "labelled image")}.">
+      about="The wrong answers that clients got${labelled.length ? `, among the latest ${counted(labelled.length, "labelled image")}` : ""}.">
       ${!commonest.length && html`<p>${labelled.length ? "None of them was wrong." : NO_LABELS}</p>`}
       <ul class="confusions">
         ${commonest.map(

@@ -57,7 +57,7 @@ export function History({ stream }) {
       <div class="row spread">
         <p class="legend muted">
           Accuracy: ${lines.map((line) => html`<span class="${line.colour} ${line.dashed ? "dashed" : ""}">${line.name}</span>`)}
-          <span class="band">its range</span>
+          <span class="band">the range of the clients’ accuracy</span>
         </p>
         <select aria-label="Period" onChange=${(/** @type {any} */ event) => setPeriod(Number(event.target.value))}>
           ${Object.entries(PERIODS).map(([name, seconds]) => html`<option value=${seconds}>${name}</option>`)}

@@ -21,12 +21,12 @@ function keyed(classes, past) {
 }
 
 /**
- * @param {{round: ReturnType<typeof import("./round.js").useRound>, classes: string[], added: string[]}} props
- *   `added` are the classes that labels have named, and that the model lacks.
+ * @param {{round: ReturnType<typeof import("./round.js").useRound>, classes: string[], added: string[], seen: boolean}} props
+ *   `added` are the classes that labels have named, and that the model lacks. An image that is not `seen` can only be skipped.
  */
-export function Labelling({ round, classes, added }) {
+export function Labelling({ round, classes, added, seen }) {
   const [searching, setSearching] = useState(/** @type {"" | "find" | "name"} */ (""));
-  const [past, all] = [round.todo.at(0), [...classes, ...added]];
+  const [past, all] = [seen ? round.todo.at(0) : undefined, [...classes, ...added]];
   /** @param {string} name */
   const choose = (name) => {
     setSearching("");
@@ -42,16 +42,16 @@ export function Labelling({ round, classes, added }) {
     ? [
         ["/", "Find a class", () => setSearching("find")],
         ["n", "A new class", () => setSearching("name")],
-        ["s", "Skip", () => round.answer(null)],
       ]
     : [];
+  if (round.todo.length) others.push(["s", "Skip", () => round.answer(null)]);
   if (round.done.length) others.push(["u", "Undo", round.undo]);
 
   useLayoutEffect(() => {
     /** @param {KeyboardEvent} event */
     const press = (event) => {
       const typing = event.target instanceof HTMLInputElement && event.target.type !== "file";
-      if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (typing || (searching && past) || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
       const choice = [...answers, ...others].find(([key]) => key === event.key.toLowerCase());
       if (choice) event.preventDefault();
       choice?.[2]();

@@ -4,6 +4,8 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { call } from "../api.js";
 import { html } from "../html.js";
 
+const AHEAD = 4; // pictures that are fetched before their turn
+
 /** @typedef {Map<string, File[]>} Folder Its files, by name. */
 
 /** @param {{blob: Blob, alt: string}} props */
@@ -22,7 +24,7 @@ const portable = (path) => `/${path.normalize("NFC").replaceAll("\\", "/")}`;
 const nameIn = (path) => portable(path).split("/").at(-1) ?? "";
 
 /** @param {Iterable<File>} files @returns {Folder} */
-export function folderOf(files) {
+function folderOf(files) {
   const folder = new Map();
   for (const file of files) folder.set(nameIn(file.name), [...(folder.get(nameIn(file.name)) ?? []), file]);
   return folder;
@@ -32,7 +34,7 @@ export function folderOf(files) {
  * The one file whose path ends as the ref does. A wrong picture would get a wrong label, so it never guesses.
  * @param {Folder} folder @param {string} ref @param {string} stream
  */
-export function fileFor(folder, ref, stream) {
+function fileFor(folder, ref, stream) {
   const fitting = (folder.get(nameIn(ref)) ?? []).filter((file) => {
     const [path, wanted] = [portable(file.webkitRelativePath), portable(ref)];
     return path.endsWith(wanted) || wanted.endsWith(path);
@@ -46,7 +48,7 @@ export function fileFor(folder, ref, stream) {
  * @param {Prediction[]} next
  * @returns {Record<string, Blob | null | undefined>}
  */
-export function useThumbnails(next) {
+function useThumbnails(next) {
   const [blobs, setBlobs] = useState(/** @type {Record<string, Blob | null>} */ ({}));
   const asked = useMemo(() => new Set(), []);
   useEffect(() => {
@@ -60,4 +62,20 @@ export function useThumbnails(next) {
     }
   });
   return blobs;
+}
+
+/**
+ * That of the first prediction: the server's own, or else a file of the chosen folder.
+ * @param {Prediction[]} todo @param {string} stream
+ */
+export function usePicture(todo, stream) {
+  const [folder, setFolder] = useState(/** @type {Folder | null} */ (null));
+  const [thumbnails, past] = [useThumbnails(todo.slice(0, AHEAD)), todo.at(0)];
+  const thumbnail = past && thumbnails[past.id];
+  return {
+    blob: thumbnail === null && folder ? (fileFor(folder, past?.ref ?? "", stream) ?? null) : thumbnail,
+    hasFolder: Boolean(folder),
+    /** @param {Iterable<File>} files */
+    chooseFolder: (files) => setFolder(folderOf(files)),
+  };
 }

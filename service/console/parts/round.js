@@ -1,8 +1,8 @@
 // A round of review. The screen moves on at once, and the labels follow in order.
 
 import { useRef, useState } from "preact/hooks";
-import { call, sendLabel, streamPath } from "../api.js";
-import { refusalOf } from "../hooks.js";
+import { call, streamPath } from "../api.js";
+import { post, useOutbox } from "../outbox.js";
 
 export const ROUND = 30;
 
@@ -15,9 +15,8 @@ export function useRound(stream, onChange) {
   const [round, setRound] = useState(
     () => /** @type {Round} */ (JSON.parse(sessionStorage.getItem(place) ?? '{"todo": [], "done": []}')),
   );
-  const [error, setError] = useState("");
+  const error = useOutbox(onChange);
   const latest = useRef(round); // two keys can be pressed between two renderings
-  const sending = useRef(/** @type {Promise<unknown>} */ (Promise.resolve()));
 
   /** @param {Round} next */
   const set = (next) => {
@@ -25,17 +24,8 @@ export function useRound(stream, onChange) {
     sessionStorage.setItem(place, JSON.stringify(next));
     setRound(next);
   };
-  /** @param {Step} step @param {boolean} withdraw @param {() => void} onFailure */
-  const send = ({ past, name, isNew }, withdraw, onFailure) => {
-    setError("");
-    if (name === null) return;
-    sending.current = sending.current
-      .then(() => sendLabel(past.id, name, { isNew, withdraw }))
-      .then(onChange, (failure) => {
-        setError(`${refusalOf(failure).message} The label “${name}” was not ${withdraw ? "taken back" : "stored"}.`);
-        onFailure();
-      });
-  };
+  /** @param {Step} step @param {boolean} withdraw */
+  const send = ({ past, name, isNew }, withdraw) => name !== null && post({ id: past.id, name, isNew, withdraw });
 
   return {
     ...round,
@@ -58,17 +48,15 @@ export function useRound(stream, onChange) {
       if (!past) return;
       const step = { past, name, isNew };
       set({ todo, done: [...latest.current.done, step] });
-      send(step, false, () => {
-        const { todo, done } = latest.current; // it comes again, but not under the user's fingers
-        if (done.includes(step)) set({ todo: [...todo, past], done: done.filter((other) => other !== step) });
-      });
+      send(step, false);
     },
     undo() {
       const { todo, done } = latest.current;
       const step = done.at(-1);
       if (!step) return;
       set({ todo: [step.past, ...todo], done: done.slice(0, -1) });
-      send(step, true, () => {});
+      send(step, true);
     },
+    end: () => set({ ...latest.current, todo: [] }),
   };
 }

@@ -1,6 +1,6 @@
 // What is served, and promoting or rolling back.
 
-import { call } from "../api.js";
+import { call, withQuery } from "../api.js";
 import { useAction, useManifest, usePolled, useTitle } from "../hooks.js";
 import { html } from "../html.js";
 import { Card, Gain, Notice, Outcome } from "../parts/basics.js";
@@ -31,11 +31,13 @@ const Names = ({ names }) => html`
 /** @param {{model: ModelReport, onChange: () => void}} props */
 function Model({ model: { name, model: bundle, earlier, shadow, default: isDefault }, onChange }) {
   const [manifest, action] = [useManifest(name, bundle), useAction()];
-  /** @param {string} route @param {string} question */
-  const change = (route, question) => () => {
+  /** @param {string} route @param {Record<string, string | boolean>} query @param {string} question */
+  const change = (route, query, question) => () => {
     if (!confirm(question)) return;
     action.run(async () => {
-      const now = await call("POST", `v1/models/${encodeURIComponent(name)}/${route}`).finally(onChange);
+      const now = await call("POST", withQuery(`v1/models/${encodeURIComponent(name)}/${route}`, query)).finally(
+        onChange,
+      );
       return `${name} now serves ${now.model}, with no shadow.`;
     });
   };
@@ -54,7 +56,7 @@ function Model({ model: { name, model: bundle, earlier, shadow, default: isDefau
           }
           <dt>Before that</dt><dd>${earlier.length ? html`<code>${earlier[0]}</code>` : "nothing"}</dd>
         </dl>
-        ${earlier.length > 0 && html`<button onClick=${change("rollback", `Return ${name} to ${earlier[0]}, and its streams to their state under it?`)}>Roll back</button>`}
+        ${earlier.length > 0 && html`<button onClick=${change("rollback", { to: earlier[0] }, `Return ${name} to ${earlier[0]}, and its streams to their state under it?${shadow ? " That ends the shadow too." : ""}`)}>Roll back</button>`}
         <${Outcome} ...${action} />
       <//>
       <${Card} title="Shadow candidate of ${name}" about="A new bundle that answers real traffic too, unseen by clients, so that labels can judge it.">
@@ -64,8 +66,8 @@ function Model({ model: { name, model: bundle, earlier, shadow, default: isDefau
               <p><code>${shadow.candidate}</code>, judged by ${counted(shadow.labels, "label")}. Review any stream to add more.</p>
               <${Gain} of=${shadow} />
               <div class="row">
-                <button class="primary" onClick=${change("promote", `Serve ${shadow.candidate} to the clients of ${name}?${unproven}`)}>Promote</button>
-                <button onClick=${change("rollback?shadow=true", "Stop running this candidate?")}>End the shadow</button>
+                <button class="primary" onClick=${change("promote", { to: shadow.candidate }, `Serve ${shadow.candidate} to the clients of ${name}?${unproven}`)}>Promote</button>
+                <button onClick=${change("rollback", { shadow: true }, "Stop running this candidate?")}>End the shadow</button>
               </div>`
             : html`<p>There is none. On a server with <code>--models</code>, make one with <code>acclimate improve</code> and <code>acclimate deploy --shadow</code>.</p>`
         }

@@ -6,11 +6,9 @@ import { useAction, useManifest, usePolled, useTitle } from "../hooks.js";
 import { html } from "../html.js";
 import { Accuracy, Card, Gain, Notice, Outcome } from "../parts/basics.js";
 import { Labelling } from "../parts/labelling.js";
-import { fileFor, folderOf, Picture, useThumbnails } from "../parts/picture.js";
+import { Picture, usePicture } from "../parts/picture.js";
 import { ROUND, useRound } from "../parts/round.js";
 import { addressOf, counted, nameOf } from "../words.js";
-
-const AHEAD = 4; // pictures that are fetched before their turn
 
 /** @typedef {ReturnType<typeof useRound>} Round */
 
@@ -23,7 +21,7 @@ export function Review({ id }) {
   const named = [...Object.keys(stream?.classes ?? {}), ...round.done.flatMap(({ name }) => name ?? [])];
   const known = new Set(manifest?.classes);
   const added = [...new Set(named)].filter((name) => !known.has(name));
-  const last = round.done.at(-1);
+  const [last, picture] = [round.done.at(-1), usePicture(round.todo, id.name)];
   return html`
     <${Notice} error=${error} data=${stream} />
     <h1>Review <a href=${addressOf("streams", id)}>${nameOf(id)}</a></h1>
@@ -33,9 +31,9 @@ export function Review({ id }) {
       html`
         <div class="review">
           <section class="card" aria-label="Images">
-            <${Current} round=${round} stream=${id} />
+            <${Current} round=${round} picture=${picture} />
             ${!round.todo.length && html`<${Start} round=${round} />`}
-            <${Labelling} round=${round} classes=${manifest.classes} added=${added} />
+            <${Labelling} round=${round} classes=${manifest.classes} added=${added} seen=${Boolean(picture.blob)} />
             <p role="status" class="muted">${last && (last.name === null ? "The last was skipped." : `The last was labelled ${last.name}.`)}</p>
             <p role="alert" class="error">${round.error}</p>
           </section>
@@ -69,30 +67,29 @@ function Start({ round }) {
     </form>`;
 }
 
-/** @param {{round: Round, stream: StreamName}} props */
-function Current({ round: { todo, done }, stream }) {
-  const [folder, setFolder] = useState(/** @type {import("../parts/picture.js").Folder | null} */ (null));
-  const [thumbnails, past] = [useThumbnails(todo.slice(0, AHEAD)), todo.at(0)];
-  if (!past) return null;
-  const [total, thumbnail] = [todo.length + done.length, thumbnails[past.id]];
-  const blob = (folder && fileFor(folder, past.ref ?? "", stream.name)) ?? thumbnail;
+/** @param {{round: Round, picture: ReturnType<typeof usePicture>}} props */
+function Current({ round: { todo, done, end }, picture: { blob, hasFolder, chooseFolder } }) {
+  if (!todo.length) return null;
+  const total = todo.length + done.length;
+  /** @param {string} text @param {string} style */
+  const picker = (text, style) => html`
+    <label class=${style}>${text} <input type="file" webkitdirectory onChange=${(/** @type {any} */ event) => chooseFolder(event.target.files)} /></label>`;
+  const wanted = hasFolder
+    ? "That folder has no single file of this name. Skip it, or choose another folder."
+    : "The server keeps no picture of this one. Choose the folder that holds this stream’s images. They stay on your computer.";
   return html`
     <div class="row spread">
       <h2>Image ${done.length + 1} of ${total}</h2>
-      <span class="muted ref">${past.ref}</span>
+      <span class="muted ref">${todo[0].ref}</span>
+      <button onClick=${end}>End this round</button>
     </div>
     <progress value=${done.length} max=${total} aria-hidden="true" />
     <div class="stage">
       ${blob && html`<${Picture} blob=${blob} alt="The image to label" />`}
-      ${
-        blob === null &&
-        html`
-          <label class="drop">
-            ${folder ? "That folder has no single file of this name. Skip it, or choose another folder." : "The server keeps no picture of this one. Choose the folder that holds this stream’s images. They stay on your computer."}
-            <input type="file" webkitdirectory onChange=${(/** @type {any} */ event) => setFolder(folderOf(event.target.files))} />
-          </label>`
-      }
-    </div>`;
+      ${blob === undefined && html`<p class="muted">Waiting for the picture from the server…</p>`}
+      ${blob === null && picker(wanted, "drop")}
+    </div>
+    ${blob instanceof File && picker(`This is ${blob.webkitRelativePath}. If that is another site’s, choose another folder.`, "muted source")}`;
 }
 
 /** @param {{stream: StreamReport}} props */
