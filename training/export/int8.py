@@ -15,7 +15,7 @@ from .quantise import is_transformer, matched, quantised_convolutions, quantised
 SAMPLE = 256  # images that set the features' corrections; the first batch of them sets the ranges
 CHECKED = 1024  # images
 LEAST_AGREEMENT = 0.95
-MAX_SHIFT = 1.0  # `refit`'s gate is then a fifth open, and a stream is called shifted from 5
+MAX_SHIFT = 0.5  # on the field sets, one of 0.6 cost a new site 4 points, and none up to 0.3 cost half a point
 
 
 def try_int8(
