@@ -41,14 +41,16 @@ class Bf16Runtime:
             raise AcclimateError("This processor has no bf16 instructions. Use the precision 'auto'.")
         self._graph, self.lanes = graph, threads or cores()
         self._compiled, self._own = cache(self._compile), threading.local()
+        self._compiling = threading.Lock()  # or each thread that came first would compile its own
 
     @cached_property
     def fingerprint(self) -> str | None:
         return f"bf16 {hashlib.sha256(self._graph).hexdigest()}"
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
-        compiled, requests = self._compiled(1 if spread else self.lanes), vars(self._own)
-        request = requests[str(spread)] = requests.get(str(spread)) or compiled.create_infer_request()
+        with self._compiling:
+            compiled, requests = self._compiled(1 if spread else self.lanes), vars(self._own)
+            request = requests[str(spread)] = requests.get(str(spread)) or compiled.create_infer_request()
         size = compiled.input(0).partial_shape[0]
         return in_batches_of(size.get_length() if size.is_static else None, lambda part: request.infer(part)[0], pixels)
 

@@ -128,6 +128,7 @@ def test_a_camera_is_dialled_again_and_frames_are_dropped_for_a_slow_reader(prog
         time.sleep(1.5)
         asked = datetime.now(UTC)
         assert (asked - datetime.fromisoformat(next(frames)[1].partition("#")[2])).total_seconds() < 1
+        frames.close()
 
 
 def test_a_socks_proxy_is_used_for_other_hosts_only_and_fails_in_words(url, shifted, monkeypatch):

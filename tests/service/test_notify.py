@@ -66,7 +66,7 @@ def test_a_server_tells_of_trouble_and_a_hung_receiver_holds_up_nothing(serve):
     assert "<b>gate<b> 1 is in trouble. 100% of the recent images are blank" in told["message"]
 
 
-def test_a_restart_repeats_nothing_and_a_recovery_is_tried_until_it_is_told(bundle_path, tmp_path, monkeypatch):
+def test_a_restart_repeats_nothing_and_a_recovery_is_tried_until_it_is_told(bundle_path, digits, tmp_path, monkeypatch):
     for name in ("SETTLE", "GATHER", "PAUSE", "TICK"):
         monkeypatch.setattr(notifier, name, 0.01)
     monkeypatch.setattr(notifier, "RETRIES", (0.01,))
@@ -80,6 +80,7 @@ def test_a_restart_repeats_nothing_and_a_recovery_is_tried_until_it_is_told(bund
                 if start == 2:
                     await asyncio.sleep(0.3)
                     await host.run(Reset(KEY, by_operator=True))
+                    await predict(host, "a", *sorted(digits.glob("upright/*/*.png"))[::3][:60])
                 await asyncio.to_thread(eventually, lambda start=start: len(received) >= start)
 
     with receiver(answers.__next__) as (address, received):

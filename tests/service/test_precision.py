@@ -16,7 +16,7 @@ from acclimate.training.data.features import pixel_batches
 from acclimate.training.export.precisions import rank_precisions
 from acclimate.training.export.quantise import quantised_convolutions
 from tests.helpers import table
-from tests.processes import run
+from tests.processes import FORKS, run
 
 
 @pytest.fixture(scope="module")
@@ -52,17 +52,26 @@ def test_a_stream_keeps_what_it_learnt_through_a_change_of_precision(both, serve
     assert np.abs(table(later) - expected).mean() < np.abs(afresh - expected).mean() / 2
 
 
-def test_bf16_is_taken_where_it_passed_and_the_processor_has_it(bundle, shifted, monkeypatch):
+def test_bf16_is_taken_where_it_passed_and_the_processor_has_it(bundle_path, shifted):
+    """In a process of its own, so that OpenVINO's threads do not stay in the one that runs the other tests."""
+    (process := FORKS.Process(target=check_bf16, args=(bundle_path, shifted), daemon=True)).start()
+    process.join(120)
+    assert process.exitcode == 0
+
+
+def check_bf16(bundle_path, shifted):
     """Without the instructions OpenVINO falls back to fp32, which still runs all of our part."""
-    own, pixels = bundle.derived({}), next(pixel_batches(np.array(shifted), bundle.manifest.preprocessing))
-    monkeypatch.setattr(bf16, "_cpu_has_it", lambda: True)
+    own = Bundle.read(bundle_path).derived({})
+    pixels = next(pixel_batches(np.array(shifted), own.manifest.preprocessing))
+    bf16.has_bf16()  # which starts OpenVINO
+    bf16._cpu_has_it = lambda: True
     assert own.derived({}, precisions=None).runtime("cpu").precision == "fp32"  # as a bundle of 0.1.0 must
     rank_precisions(own, np.array(shifted), seed=0)
     assert (runtime := own.runtime("cpu", threads=2)).engine == "openvino"
     exact = own.runtime("cpu", "fp32")(pixels)
     for spread in (True, False):
         assert np.abs(runtime(pixels, spread) - exact).max() < 0.05 * np.abs(exact).max()
-    monkeypatch.setattr(bf16, "_cpu_has_it", lambda: False)
+    bf16._cpu_has_it = lambda: False
     assert own.runtime("cpu").precision == "fp32"
     with pytest.raises(acclimate.AcclimateError, match="no bf16 instructions"):
         own.runtime("cpu", "bf16")

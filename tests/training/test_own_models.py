@@ -124,7 +124,7 @@ def test_a_transformers_backbone_takes_adapters_and_its_bundle_stands_alone(kind
     assert bundle.manifest.preprocessing.mean == (0.1, 0.2, 0.3)
     pixels = np.stack([bundle.manifest.preprocessing.pixels(file) for file in images_under(digits)[:3]])
     rebuilt = bundle.encoder("cpu")(torch.tensor(pixels)).detach()
-    np.testing.assert_allclose(bundle.runtime("cpu")(pixels), rebuilt, atol=1e-4)
+    np.testing.assert_allclose(bundle.runtime("cpu", "fp32")(pixels), rebuilt, atol=1e-4)
 
 
 @pytest.mark.parametrize(("size", "rate"), [(0.02, 4e-5), (0.25, 5e-4)])
