@@ -6,6 +6,7 @@ A machine's speed drifts, so all servers stay up, and each round gives each a sh
 """
 
 import argparse
+import math
 import os
 import time
 from collections import defaultdict
@@ -30,7 +31,8 @@ Figures = dict[str, float]
 def paired(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float, float]:
     """The geometric mean of the rounds' ratios, and its 95% interval."""
     logs = np.log(ours / theirs)
-    return tuple(np.exp([logs.mean(), *stats.t.interval(0.95, len(logs) - 1, logs.mean(), stats.sem(logs))]))
+    low, high = stats.t.interval(0.95, len(logs) - 1, logs.mean(), stats.sem(logs))
+    return math.exp(logs.mean()), math.exp(low), math.exp(high)
 
 
 def measured(benchmark: Benchmark, server: servers.Running, load: Load) -> Figures:
