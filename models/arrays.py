@@ -50,6 +50,11 @@ def squared_distances(rows: Array, others: Array) -> Array:
     return np.square(rows).sum(1)[:, None] + np.square(others).sum(1) - 2 * rows @ others.T
 
 
+def only(kept: Array, *arrays: Array) -> tuple[Array, ...]:
+    """The rows of each where `kept` is true. It copies nothing if all are."""
+    return arrays if kept.all() else tuple(array[kept] for array in arrays)
+
+
 def keep_last(count: int, old: Array, new: Array) -> Array:
     """Slides a window: the last `count` rows of `old` followed by `new`."""
     return np.concatenate([old, new.astype(old.dtype)])[-count:].copy()

@@ -25,10 +25,14 @@ class Rows:
     def take(self, rows: Array | slice) -> Self:
         return type(self)(**{name: column[rows] for name, column in self.columns().items()})
 
+    def where(self, kept: Array) -> Self:
+        """It copies nothing if all are kept."""
+        return self if kept.all() else self.take(kept)
+
     @classmethod
     def join(cls, *parts: Self | None) -> Self:
-        tables = [part.columns() for part in parts if part is not None]
-        return cls(**{name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
+        tables = [part for part in parts if part is not None]
+        return cls(*[np.concatenate([getattr(table, name) for table in tables]) for name in cls.__dataclass_fields__])
 
 
 def newest_of_each_class(labels: Array, limit: int) -> Array:

@@ -54,5 +54,6 @@ def filled(top: Array, chances: Array, classes: int) -> Array:
 
 
 def centred_logits(probabilities: Array) -> Array:
-    logits = np.log(np.maximum(probabilities, LEAST_CHANCE))
-    return logits - logits.mean(1, keepdims=True)
+    logits = np.log(floored := np.maximum(probabilities, LEAST_CHANCE), out=floored)
+    logits -= logits.mean(1, keepdims=True)
+    return logits

@@ -37,8 +37,8 @@ class Blanks:
     def __call__(self, z: Array, x: Array) -> Array:
         """Which of the images are blank, from their features [N, D] and projections [N, P]."""
         distances = np.square(x).sum(1, keepdims=True) - 2 * rowwise(x, self._points) + self._lengths
-        to_frames, to_classes = np.split(distances, [len(self._directions)], axis=1)
-        blank = to_frames.min(1) < BLANK_RATIO * to_classes.min(1)
+        frames = len(self._directions)
+        blank = distances[:, :frames].min(1) < BLANK_RATIO * distances[:, frames:].min(1)
         if blank.any():
             blank &= rowwise(evened(z), self._directions.T).max(1) > self._cosine
         return blank
@@ -75,7 +75,7 @@ def copy_distance(components: int) -> float:
 def changed(x: Array, blank: Array, last: Array) -> tuple[Array, Array]:
     """Which of the projections [N, P] are pictures that differ from the last such one, and the last of them."""
     limit, fresh = same_frame_distance(x.shape[1]), np.zeros(len(x), bool)
-    for i in np.flatnonzero(~blank):
-        if not len(last) or (step := x[i] - last) @ step > limit:
+    for i, is_blank in enumerate(blank.tolist()):
+        if not is_blank and (not len(last) or (step := x[i] - last).dot(step) > limit):
             fresh[i], last = True, x[i]
     return fresh, last.copy()

@@ -77,6 +77,11 @@ class Sources:
         return apart <= np.maximum(SCENE_DISTANCE, SCENE_SHARE * (sizes + sizes[-1]))
 
     @cached_property
+    def squared_lengths(self) -> Array:
+        """[C]: of the classes' means."""
+        return np.square(self.means).sum(1)
+
+    @cached_property
     def class_gap(self) -> float:
         """The usual squared distance, in each component, from a class to the nearest other."""
         return float(np.median(np.sort(squared_distances(self.means, self.means))[:, 1])) / self.means.shape[1]

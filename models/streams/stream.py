@@ -294,7 +294,7 @@ class Stream:
             return
         own, head_labels = output.probabilities, output.head_probabilities.argmax(2)
         new = Answered(inputs, question.frozen.probabilities, own.argmax(1), output.entropies, head_labels)
-        self._pending = Answered.join(self._pending, new.take(question.fresh))
+        self._pending = Answered.join(self._pending, new.where(question.fresh))
         self._waited += len(new)
         if self._waited >= learner.period:
             if len(self._pending):

@@ -110,11 +110,11 @@ def test_the_gaussians_are_drawn_toward_the_sources():
 @pytest.mark.parametrize("classes", [3, 40, 300])
 def test_arithmetic_on_the_likeliest_classes_is_the_dense_one_with_the_rest_ruled_out(classes):
     random = np.random.default_rng(0)
-    logits, x, weight = (random.normal(size=shape) for shape in ((20, classes), (20, 5), (5, classes)))
+    logits, x, weight = (random.normal(size=shape) for shape in ((70, classes), (70, 5), (5, classes)))
     kept = logits >= np.sort(logits)[:, -10:][:, :1]
     dense = softmax(np.where(kept, logits + x @ weight, -np.inf))
     candidates = Candidates(logits)
-    q = softmax(candidates.logits + candidates.dot(x, weight))
+    q = softmax(candidates.logits + candidates.dot(x, weight.T))
     np.testing.assert_allclose(candidates.counts(q), dense.sum(0))
     np.testing.assert_allclose(candidates.totals(q, x), dense.T @ x, atol=1e-12)
 

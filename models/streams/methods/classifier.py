@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ...arrays import Array, Tensors, nest, one_hot, unnest
+from ...arrays import Array, Tensors, nest, one_hot, only, unnest
 from ...classifier.bundle import Bundle
 from ...schemas.rule import Rule
 from ...upgrade.discriminant_v1 import DiscriminantV1
@@ -65,8 +65,7 @@ class Classifier:
         if window is None:
             return cls(before, standardiser=standardiser)
         frozen = window.frozen(classes)
-        scene = same_scene(sources, x, frozen)
-        x, frozen = x[scene], frozen[scene]
+        x, frozen = only(same_scene(sources, x, frozen), x, frozen)
         if not before:
             return cls(None, fit(x, frozen, taught_x, truths), None, standardiser)
         discriminant = fit(x, before(x, frozen, frozen), taught_x, truths)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, log, rowwise, softmax
+from ...arrays import Array, log, only, rowwise, softmax
 from ...classifier.opinions import Opinions, centred_logits
 from ...classifier.sources import Sources, shrunk
 from ..class_mix import ClassMix
@@ -53,8 +53,7 @@ def fit_discriminant(
 ) -> Discriminant:
     """From the window's projections [N, P] and frozen probabilities [N, C], and the labelled images'."""
     strangeness = Strangeness.of(sources, x, frozen)
-    strange = strangeness.among(x, frozen)
-    x, frozen = x[strange], frozen[strange]
+    x, frozen = only(strangeness.among(x, frozen), x, frozen)
     n, centre, gram, logits = len(x), x.mean(0), x.T @ x, centred_logits(frozen)
     site = Diagnosis.of(sources, opinions, mix, x, frozen, logits, gram / n - np.outer(centre, centre))
     expected = site.as_expected * site.shifted
@@ -69,16 +68,16 @@ def fit_discriminant(
     held = candidates.matched(candidates.logits, mix.shares, held_to * EXPECTED_FIRMNESS)
     correction, start = correction + held, candidates.logits + candidates.of(held)
     gram += LABEL_WEIGHT * taught_x.T @ taught_x
+    taught_counts, taught_totals = LABEL_WEIGHT * taught.sum(0), LABEL_WEIGHT * taught.T @ taught_x
     scores, precision = start, None
     for _ in range(ROUNDS):
         q = softmax(scores)
-        counts = candidates.counts(q) + LABEL_WEIGHT * taught.sum(0)
-        totals = candidates.totals(q, x) + LABEL_WEIGHT * taught.T @ taught_x
+        counts, totals = candidates.counts(q) + taught_counts, candidates.totals(q, x) + taught_totals
         means = class_means(sources, counts, totals)
         if precision is None:  # it is the costly part, and later rounds barely move it
             precision = np.linalg.inv(class_covariance(sources, means, counts, totals, gram))
-        weight = trust * precision @ means.T
-        bias = -(means.T * weight).sum(0) / 2 + trust * MIX_WEIGHT * log(counts + n * mix.shares)
+        weight = means @ (trust * precision)  # [C, P]
+        bias = -np.einsum("cp,cp->c", means, weight) / 2 + trust * MIX_WEIGHT * log(counts + n * mix.shares)
         scores = (1 - trust) * start + candidates.dot(x, weight) + candidates.of(bias)
         held = candidates.matched(scores, mix.shares, held_to * EXPECTED_FIRMNESS)
         bias, scores = bias + held, scores + candidates.of(held)
@@ -89,9 +88,8 @@ def fit_discriminant(
     bias -= held_to * EXPECTED_BALANCE * log(mix.shares / sources.mix + 0.01)
     # Gaussians that were fitted to their own answers are too sure of them, so on average they may be no surer.
     temperature = max(1.0, _margin(scores) / _margin(start)) ** (1 - anchored)
-    return Discriminant(
-        np.array((1 - trust) / temperature, np.float32), weight / temperature, bias / temperature, strangeness
-    )
+    frozen_weight, weight = np.array((1 - trust) / temperature, np.float32), weight.T.copy() / temperature
+    return Discriminant(frozen_weight, weight, bias / temperature, strangeness)
 
 
 def class_means(sources: Sources, counts: Array, totals: Array) -> Array:

@@ -11,7 +11,7 @@ def pull_of(probabilities: Array) -> float:
     """How much an answer should lean on the last, from consecutive predictions [N, C]. Shuffled, it is 0."""
     count, classes = probabilities.shape
     centred = probabilities - probabilities.mean(0)
-    correlation = float((centred[1:] * centred[:-1]).sum() / (np.square(centred).sum() + 1e-6))
+    correlation = float(np.vdot(centred[1:], centred[:-1]) / (np.vdot(centred, centred) + 1e-6))
     stickiness = np.clip(2 * (correlation - 2 / np.sqrt(count)), 0, 0.9)
     return min(MAX_PULL, float(stickiness * classes / (1 - stickiness)))
 

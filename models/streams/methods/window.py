@@ -43,5 +43,6 @@ def same_scene(sources: Sources, x: Array, frozen: Array) -> Array:
     """Which images came in batches that are shifted as the latest is. After a move, the rest would mislead."""
     starts = np.arange(len(x), 0, -PERIOD)[::-1].clip(PERIOD) - PERIOD
     counts = np.diff(starts, append=len(x))
-    shifts = (np.add.reduceat(x, starts) - np.add.reduceat(frozen, starts) @ sources.means) / counts[:, None]
+    averaging = np.repeat(np.diag(1 / counts).astype(np.float32), counts, axis=1)
+    shifts = averaging @ x - averaging @ frozen @ sources.means
     return np.repeat(sources.alike_the_last(shifts, counts), counts)

@@ -57,15 +57,14 @@ class LookAlikes:
 
 def class_distances(bundle: Bundle, place: Place, x: Array) -> Array:
     """[N]: from the nearest class, where the sources have it or where this site does."""
-    means = bundle.sources.means
-    both = np.concatenate([x, x - place.shift])
-    nearest = np.square(both).sum(1) + (np.square(means).sum(1) - 2 * rowwise(both, means.T)).min(1)
+    sources, both = bundle.sources, np.concatenate([x, x - place.shift])
+    nearest = np.square(both).sum(1) + (sources.squared_lengths - 2 * rowwise(both, sources.means.T)).min(1)
     return nearest.reshape(2, -1).min(0).clip(0) / x.shape[1]
 
 
 def novelty_of(bundle: Bundle, place: Place, steady: bool, distances: Array) -> Array:
     # Not all of a site's images are shifted alike, so the shift's own size is allowed on top.
-    limit = max(LEAST_LIMIT, float(place.reach + np.square(place.shift).mean()))
+    limit = max(LEAST_LIMIT, float(place.reach + np.square(place.shift).sum() / len(place.shift)))
     if not (steady and place.blocks):
         if bundle.sources.unknown:
             return np.zeros(len(distances))

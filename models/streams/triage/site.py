@@ -110,7 +110,7 @@ class Site:
         """Takes up to `until_block` images that come before the position `end`, and says if they ended a block."""
         fresh, self._last_frame = changed(x, blank, self._last_frame)
         residuals = self._sources.residuals(x, frozen).clip(-1e3, 1e3).astype(np.float16)
-        self._block = Seen.join(self._block, Seen(residuals, frozen.argmax(1), distances).take(fresh))
+        self._block = Seen.join(self._block, Seen(residuals, frozen.argmax(1), distances).where(fresh))
         if self.until_block:
             return False
         block, self._block = Place.of(self._sources, self._block, self.place), self._block.take(slice(0))

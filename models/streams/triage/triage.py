@@ -70,11 +70,9 @@ class Triage:
 
 
 def reasons_for(blank: Array, novelty: Array, confidences: Array, threshold: float) -> Array:
-    """Places [N] in `REASONS`."""
-    found = {
-        "blank": blank,
-        "novel": novelty >= NOVEL,
-        "uncalibrated": np.full(len(blank), threshold == NEVER),
-        "uncertain": confidences < threshold,
-    }
-    return np.select(list(found.values()), [REASONS.index(reason) for reason in found], 0)
+    """Places [N] in `REASONS`. A later one overrules an earlier."""
+    doubt = REASONS.index("uncalibrated" if threshold == NEVER else "uncertain")
+    reasons = doubt * ((confidences < threshold) | (threshold == NEVER))
+    reasons[novelty >= NOVEL] = REASONS.index("novel")
+    reasons[blank] = REASONS.index("blank")
+    return reasons
