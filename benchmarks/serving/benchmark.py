@@ -2,10 +2,11 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -20,12 +21,9 @@ from ..full_streams import store_streams
 from . import servers
 from .limit import bare_loop
 from .load import STREAMS, Load, over_http, over_websockets, some_jpegs, twelve_megapixels
-from .report import LIMIT, OURS, OURS_FROZEN
+from .report import LIMIT, Figures
 
-WARM_UP, BUSIEST, TRIAL = Load(32, 2), Load(64, 8), Load(64, 5)
-LOADS = [BUSIEST, Load(8, 4), Load(1, 3)]
-LARGE = [Load(8, 5, "large"), Load(1, 3, "large")]
-OURS_ALONE = [Load(clients, 3, kind) for kind in ("websocket", "retry keys") for clients in (64, 8, 1)]
+WARM_UP, TRIAL = Load(32, 2), Load(32, 3)
 SCRAPE_SECONDS = 5
 FOR_ONE_CLIENT = {"workers": 1, "threads": cores(), "batch": 32}
 PEER_SETUPS = [
@@ -36,95 +34,71 @@ PEER_SETUPS = [
     FOR_ONE_CLIENT,
 ]
 LOOP_SETUPS = [{"loops": cores(), "batch": batch} for batch in (1, 4, 8)] + [{"loops": 1, "batch": 32}]
+DRAINING = 2 * cores()  # images
+
+
+class Setup(NamedTuple):
+    rate: float
+    options: dict[str, int]
 
 
 class Benchmark:
-    DRAINING = 2 * cores()  # images
-
-    def __init__(self, work: Path, bundle: Path, folder: Path) -> None:
-        self.work, self.path, self.bundle = work, bundle, Bundle.read(bundle)
-        if "int8" not in self.bundle.graphs:
+    def __init__(self, work: Path, bundle: Path, folder: Path, precision: str) -> None:
+        self.work, self.path, self.bundle, self.precision = work, bundle, Bundle.read(bundle), precision
+        if precision not in self.bundle.graphs:
             sys.exit(f"{bundle} has no INT8 encoder. Train one on more images.")
         self.small = some_jpegs(folder, 256)
         self.large = [twelve_megapixels(self.small, seed) for seed in range(4)]
-        self.runtimes = {precision: self.bundle.runtime("cpu", precision) for precision in self.bundle.graphs}
-        self.rows: list[dict] = []
+        self.runtime = self.bundle.runtime("cpu", precision)
         servers.prepare_peers(work, self.bundle)
         files = np.random.default_rng(0).choice(np.array(images_under(folder)), WINDOW)
-        z = features_of(files, self.bundle.manifest.preprocessing, self.runtimes["int8"])
-        for method in ("refit", "frozen"):
-            (work / f"{method}.db").unlink(missing_ok=True)
-            # Each is at another point between two fits, as real streams would be.
-            store_streams(work / f"{method}.db", self.bundle, z, method, [WINDOW + i % PERIOD for i in range(STREAMS)])
+        z = features_of(files, self.bundle.manifest.preprocessing, self.runtime)
+        (work / "streams.db").unlink(missing_ok=True)
+        # Each is at another point between two fits, as real streams would be.
+        store_streams(work / "streams.db", self.bundle, z, "refit", [WINDOW + i % PERIOD for i in range(STREAMS)])
 
-    def best_setup(self, name: str, engine: str) -> dict[str, int]:
-        def rate(setup: dict[str, int]) -> float:
+    def best_setup(self, name: str) -> Setup:
+        def tried(options: dict[str, int]) -> Setup:
             if name == LIMIT:
-                found = self.loop(engine, self.small, TRIAL.seconds, setup)
+                found = self.loop(options, TRIAL)
             else:
-                with self.peer(name, engine, setup) as server:
+                with self.peer(name, options) as server:
                     self.under(server, WARM_UP)
                     found = self.under(server, TRIAL)
-            print(f"Trying {name}, {engine}, {setup}: {found['rate']:.1f}", file=sys.stderr)
-            return found["rate"]
+            print(f"Trying {name}, {options}: {found['rate']:.1f}", file=sys.stderr)
+            return Setup(found["rate"], options)
 
-        return max(LOOP_SETUPS if name == LIMIT else PEER_SETUPS, key=rate)
+        return max(map(tried, LOOP_SETUPS if name == LIMIT else PEER_SETUPS), key=lambda setup: setup.rate)
 
-    def measure(self, name: str, engine: str, setup: dict[str, int] | None) -> None:
-        loads = (
-            LOADS + LARGE * (engine == "int8" and name != OURS_FROZEN) + OURS_ALONE * ((name, engine) == (OURS, "int8"))
-        )
-        note = partial(self.note, name, engine)
-        if name == LIMIT:
-            for load in (load for load in loads if load != LOADS[1]):
-                images = self.large if load.kind == "large" else self.small
-                note(
-                    load,
-                    self.loop(engine, images, load.seconds, setup if load.clients > 1 else {"loops": 1, "batch": 1}),
-                )
-            return
-        apart = [load for load in loads if setup and load.clients == 1]
-        with self.peer(name, engine, setup) if setup else self.ours(name, engine) as server:
-            self.under(server, WARM_UP)
-            for load in (load for load in loads if load not in apart):
-                note(load, self.under(server, load))
-                if load == LOADS[1]:
-                    note(None, {"ready": server.ready_seconds, "megabytes": server.megabytes()})
-        if apart:  # a peer cannot change how it uses the cores while it runs
-            with self.peer(name, engine, FOR_ONE_CLIENT) as server:
-                for load in apart:
-                    note(load, self.under(server, load))
+    def loop(self, options: dict[str, int], load: Load) -> Figures:
+        start, cpu = time.perf_counter(), time.process_time()
+        found = bare_loop(self.bundle.manifest.preprocessing, self.runtime, self.small, load.seconds, **options)
+        return found | {"cpu": 1000 * (time.process_time() - cpu) / (time.perf_counter() - start) / found["rate"]}
 
-    def note(self, name: str, engine: str, load: Load | None, found: dict[str, float]) -> None:
-        self.rows.append({"server": name, "engine": engine} | (vars(load) if load else {}) | found)
-        print(self.rows[-1], file=sys.stderr)
-
-    def loop(self, engine: str, images: list[bytes], seconds: float, setup: dict[str, int]) -> dict[str, float]:
-        return bare_loop(self.bundle.manifest.preprocessing, self.runtimes[engine], images, seconds, **setup)
-
-    def under(self, server: servers.Running, load: Load) -> dict[str, float]:
-        send = over_websockets if load.kind == "websocket" else over_http
+    def under(self, server: servers.Running, load: Load) -> Figures:
+        """Its CPU time is divided among all the images that it was sent, some of which are answered after the load."""
+        send, start = over_websockets if load.kind == "websocket" else over_http, server.cpu_seconds()
         found = send(server.endpoint, self.large if load.kind == "large" else self.small, load)
-        for _ in range(self.DRAINING):  # what the clients left behind must not slow the next load
+        for _ in range(DRAINING):  # what the clients left behind must not slow the next load
             server.answer(self.small[0])
-        return found
+        return found | {"cpu": 1000 * (server.cpu_seconds() - start) / (found["sent"] + DRAINING)}
 
     @contextmanager
-    def peer(self, name: str, engine: str, setup: dict[str, int]) -> Iterator[servers.Running]:
-        runtime = self.runtimes["fp32" if engine == "torch" else engine]
+    def peer(self, name: str, options: dict[str, int], on_torch: bool = False) -> Iterator[servers.Running]:
+        runtime = self.bundle.runtime("cpu", "fp32") if on_torch else self.runtime
         z = runtime(self.bundle.manifest.preprocessing.pixels(self.small[0])[None])
         powers = np.exp(self.bundle.heads.logits(z)[0, -1])
-        with servers.peer(self.work, name, engine, setup, self.small[0]) as server:
+        with servers.peer(self.work, name, "torch" if on_torch else self.precision, options, self.small[0]) as server:
             chances = server.answer(self.small[0])["probabilities"]
             found = [chances[name] for name in self.bundle.manifest.classes]
             np.testing.assert_allclose(found, powers / powers.sum(), atol=1e-3, err_msg=f"{name} answers wrongly")
             yield server
 
     @contextmanager
-    def ours(self, name: str, precision: str) -> Iterator[servers.Running]:
-        store, stop = self.work / ("refit.db" if name == OURS else "frozen.db"), threading.Event()
+    def ours(self) -> Iterator[servers.Running]:
+        store, stop = self.work / "streams.db", threading.Event()
         with (
-            servers.acclimate(self.work, self.path, store, precision, self.small[0]) as server,
+            servers.acclimate(self.work, self.path, store, self.precision, self.small[0]) as server,
             httpx.Client(base_url=server.endpoint.url, timeout=60, trust_env=False) as http,
         ):
 
@@ -137,5 +111,5 @@ class Benchmark:
             stop.set()
             scraper.join()
             answer, streams = server.answer(self.small[0]), http.get("/v1/streams").json()["streams"]
-            assert answer["recorded"] and answer["adapted"] == (name == OURS)
+            assert answer["recorded"] and answer["adapted"]
             assert len(streams) == STREAMS and all(stream["images"] > WINDOW for stream in streams)

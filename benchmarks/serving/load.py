@@ -77,7 +77,7 @@ def over_http(endpoint: Endpoint, images: list[bytes], load: Load) -> dict[str, 
         found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
     if failures := found.pop("failures"):
         raise RuntimeError(f"{failures} requests to {endpoint.url} failed")
-    return {"images": len(found["answered"]), "rate": steady_rate(found.pop("answered"))} | found
+    return {"sent": len(found["answered"]) + load.clients, "rate": steady_rate(found.pop("answered"))} | found
 
 
 def over_websockets(endpoint: Endpoint, images: list[bytes], load: Load) -> dict[str, float]:
@@ -98,4 +98,4 @@ def over_websockets(endpoint: Endpoint, images: list[bytes], load: Load) -> dict
 
     asyncio.run(clients())
     median, p99 = np.percentile(1000 * np.diff(times), [50, 99]).tolist()
-    return {"rate": steady_rate([answered for _, answered in times]), "median": median, "p99": p99}
+    return {"sent": len(times), "rate": steady_rate([end for _, end in times]), "median": median, "p99": p99}

@@ -1,25 +1,58 @@
-"""The tables and the plot of a finished run.
+"""The tables of a finished run."""
 
-python -m benchmarks.serving.report WORK
-"""
-
-import json
+import math
 import re
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
+from scipy import stats
 
 from acclimate.models.encoders.runtime import cores
 
 from ..tables import print_table
-from .servers import PEERS
+from .servers import Running
 
-OURS, OURS_FROZEN, LIMIT = "Acclimate", "Acclimate, frozen streams", "The limit"
-ENGINES = {"int8": "INT8", "fp32": "fp32", "torch": "torch"}
-CLIENTS = (1, 8, 64)
+OURS, LIMIT = "Acclimate", "The limit"
+ALONE, RETRYING, SOCKETS = ", one client", ", retry keys", ", WebSocket"
+LARGE, ON_TORCH = ", 12 megapixels", ", eager torch"
+Figures = dict[str, float]
+
+
+def paired(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float, float]:
+    """The geometric mean of the rounds' ratios, and its 95% interval."""
+    logs = np.log(ours / theirs)
+    low, high = stats.t.interval(0.95, len(logs) - 1, logs.mean(), stats.sem(logs))
+    return math.exp(logs.mean()), math.exp(low), math.exp(high)
+
+
+def publish(found: dict[str, list[Figures]], best: str, running: dict[str, Running]) -> None:
+    def of(name: str, figure: str) -> np.ndarray:
+        return np.array([one[figure] for one in found[name]])
+
+    def row(title: str, ours: str, theirs: str, figure: str, target: float | None = None) -> list[str]:
+        ratio, low, high = paired(of(ours, figure), of(theirs, figure))
+        missed = target is not None and (ratio < target if figure == "rate" else ratio > target)
+        wanted = f"at {'least' if figure == 'rate' else 'most'} {target}" if target else ""
+        return [title, wanted, f"{ratio:.3f} ({low:.3f} to {high:.3f})" + ", **missed**" * missed]
+
+    ratios = [
+        row("Throughput, to the limit's", OURS, LIMIT, "rate", 0.9),
+        row(f"Throughput, to the best peer's ({best})", OURS, best, "rate", 1.05),
+        row("One client's median latency, to the limit's", OURS + ALONE, LIMIT + ALONE, "median", 1.2),
+        row("Throughput with retry keys, to without", OURS + RETRYING, OURS, "rate", 0.95),
+        row(f"Throughput of {best}, to the limit's", best, LIMIT, "rate"),
+        row(f"One client's median latency, to {best}'s", OURS + ALONE, best + ALONE, "median"),
+        row(f"Throughput, to {best}'s on eager torch", OURS, best + ON_TORCH, "rate"),
+        row("CPU time for an image, to the limit's", OURS, LIMIT, "cpu"),
+        row(f"CPU time for an image, to {best}'s", OURS, best, "cpu"),
+    ]
+    print_table(hardware(), ["Ratio", "Target", "Measured, with its 95% interval"], ratios)
+    columns = {"rate": "Images a second", "median": "Latency, ms", "p99": "99th percentile", "cpu": "CPU an image, ms"}
+    medians = ([name, *(f"{np.median(of(name, figure)):.1f}" for figure in columns)] for name in sorted(found))
+    print_table("Medians of the rounds", ["Load", *columns.values()], medians)
+    sizes = ([name, f"{one.megabytes():,.0f}", f"{one.ready_seconds:.1f}"] for name, one in running.items())
+    print_table("Memory and start", ["Server", "Memory, MB", "Seconds to the first answer"], sizes)
 
 
 def hardware() -> str:
@@ -27,85 +60,3 @@ def hardware() -> str:
     name = found[1] if (found := re.search(r"model name\s*: (.*)", processor)) else "a processor"
     libraries = ", ".join(f"{library} {version(library)}" for library in ("onnxruntime", "torch", "pillow"))
     return f"{cores()} cores of {name}, {'with' if 'vnni' in processor else 'without'} VNNI; {libraries}"
-
-
-class Results:
-    def __init__(self, work: Path) -> None:
-        found = json.loads((work / "results.json").read_text())
-        self.hardware, self._rows = found["hardware"], found["rows"]
-        setups = {(one["server"], one["engine"]): one["setup"] for one in found["servers"]}
-        names = (LIMIT, OURS, OURS_FROZEN, *PEERS)
-        self.setups = {(n, e): setups[n, e] for e in ENGINES for n in names if (n, e) in setups}
-
-    def of(self, server: str, engine: str, figure: str, clients: int | None = None, kind: str = "small") -> np.ndarray:
-        """One value for each round."""
-        wanted = {"server": server, "engine": engine} | ({"clients": clients, "kind": kind} if clients else {})
-        return np.array([row[figure] for row in self._rows if wanted.items() <= row.items() and figure in row])
-
-
-def spread(values: np.ndarray, digits: int = 0) -> str:
-    """The median of the rounds, and their range."""
-    if not len(values):
-        return ""
-    return f"{np.median(values):,.{digits}f} ({values.min():,.{digits}f}–{values.max():,.{digits}f})"
-
-
-def _print_tables(results: Results) -> None:
-    def latency(server: str, engine: str, clients: int, kind: str = "small") -> str:
-        if server == LIMIT and clients > 1:  # a loop has no queue
-            return ""
-        return " / ".join(
-            filter(None, (spread(results.of(server, engine, f, clients, kind)) for f in ("median", "p99")))
-        )
-
-    def rates(server: str, engine: str, kind: str = "small") -> list[str]:
-        return [spread(results.of(server, engine, "rate", clients, kind), 1) for clients in CLIENTS]
-
-    columns = [f"{clients} client{'s' * (clients > 1)}" for clients in CLIENTS]
-    print(results.hardware)
-    cases = {f"{server}, {ENGINES[engine]}": (server, engine, "small") for server, engine in results.setups}
-    cases |= {f"{OURS}, INT8, {name}": (OURS, "int8", name.lower()) for name in ("WebSocket", "retry keys")}
-    cases |= {f"{server}, INT8, 12 megapixels": (server, "int8", "large") for server in (LIMIT, OURS, *PEERS)}
-    print_table("Images a second", ["", *columns], ([name, *rates(*case)] for name, case in cases.items()))
-    print_table(
-        "Median / 99th percentile, ms",
-        ["", *columns],
-        ([name, *(latency(s, e, clients, kind) for clients in CLIENTS)] for name, (s, e, kind) in cases.items()),
-    )
-    print_table(
-        "Each server",
-        ["", "Best setup", "Memory, MB", "Seconds to ready"],
-        (
-            [
-                f"{server}, {ENGINES[engine]}",
-                ", ".join(f"{name} {number}" for name, number in (setup or {}).items()),
-                spread(results.of(server, engine, "megabytes")),
-                spread(results.of(server, engine, "ready"), 1),
-            ]
-            for (server, engine), setup in results.setups.items()
-        ),
-    )
-
-
-def _plot(results: Results, file: Path) -> None:
-    figure = Figure((10, 5), layout="constrained")
-    shown = list(results.setups)
-    colours = ["#555555" if s == LIMIT else "#b8b8b8" if s in PEERS else "#1f77b4" for s, _ in shown]
-    panels = {"Images a second, 64 clients": ("rate", 64), "Median latency in ms, one client": ("median", 1)}
-    for axes, (title, what) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
-        least, middle, most = np.percentile([results.of(*one, *what) for one in shown], [0, 50, 100], axis=1)
-        names = [f"{server}, {ENGINES[engine]}" for server, engine in shown]
-        axes.barh(names, middle, xerr=[middle - least, most - middle], color=colours)
-        axes.set(title=title, ylim=(len(shown) - 0.5, -0.5))
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel(f"Medians and ranges over the rounds. {results.hardware}.", fontsize=9)
-    figure.savefig(file, dpi=100)
-
-
-def publish(work: Path) -> None:
-    _print_tables(results := Results(work))
-    _plot(results, work / "serving.png")
-
-
-if __name__ == "__main__":
-    publish(Path(sys.argv[1]))

@@ -8,6 +8,7 @@ import benchmarks
 from benchmarks import gpu
 from benchmarks.full_streams import store_streams
 from benchmarks.serving.load import steady_rate
+from benchmarks.serving.report import paired
 
 
 @pytest.mark.parametrize("batch", [1, 16])
@@ -36,3 +37,9 @@ def test_streams_that_are_put_straight_into_a_store_are_served(bundle, features,
     store_streams(tmp_path / "test.db", bundle, features, "refit", [64], predictions=3)
     with serve() as client:
         assert client.stream("0").predict(shifted[0])[0].adapted
+
+
+def test_paired_rounds_cancel_a_drift_that_both_sides_share():
+    drift, ratios = np.array([1, 5, 0.3, 2]), np.exp([0.1, -0.1, 0.1, -0.1])
+    reach = 3.182446 * np.sqrt(0.04 / 3) / 2  # Student's t with 3 degrees of freedom, from a table
+    np.testing.assert_allclose(paired(0.9 * ratios * drift, drift), 0.9 * np.exp([0, -reach, reach]), rtol=1e-6)
