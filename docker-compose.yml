@@ -1,4 +1,4 @@
-# The service, Prometheus, Alertmanager and Grafana, all on loopback. docs/deployment.md explains it.
+# The service, Prometheus, Alertmanager and Grafana, all on loopback. docs/monitoring.md explains it.
 name: acclimate
 
 x-acclimate: &acclimate
