@@ -2,7 +2,7 @@
 
 python -m benchmarks.serving WORK BUNDLE FOLDER_OF_JPEGS [--precision fp32] [--rounds N] [--peer NAME]...
 
-A machine's speed drifts, so all servers stay up, and each round gives each a short load, in an order that turns round.
+A machine's speed drifts, so all servers are kept, and each round gives each a short load, in an order that turns round.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def main() -> None:
         running |= {name: stack.enter_context(benchmark.peer(name, setups[name].options)) for name in peers}
         running[best + ON_TORCH] = stack.enter_context(benchmark.peer(best, setups[best].options, on_torch=True))
         lone_peer = stack.enter_context(benchmark.peer(best, FOR_ONE_CLIENT))  # it cannot change while it runs
-        for server in running.values():
+        for server in (*running.values(), lone_peer):
             benchmark.under(server, WARM_UP)
         ours, bare = partial(benchmark.under, running[OURS]), partial(benchmark.loop, setups[LIMIT].options)
         # Those that are compared stand close together.

@@ -50,6 +50,7 @@ class Benchmark:
         self.small = some_jpegs(folder, 256)
         self.large = [twelve_megapixels(self.small, seed) for seed in range(4)]
         self.runtime = self.bundle.runtime("cpu", precision)
+        self._peers = set[int]()
         servers.prepare_peers(work, self.bundle)
         files = np.random.default_rng(0).choice(np.array(images_under(folder)), WINDOW)
         z = features_of(files, self.bundle.manifest.preprocessing, self.runtime)
@@ -77,10 +78,13 @@ class Benchmark:
 
     def under(self, server: servers.Running, load: Load) -> Figures:
         """Its CPU time is divided among all the images that it was sent, some of which are answered after the load."""
+        server.resume()
         send, start = over_websockets if load.kind == "websocket" else over_http, server.cpu_seconds()
         found = send(server.endpoint, self.large if load.kind == "large" else self.small, load)
         for _ in range(DRAINING):  # what the clients left behind must not slow the next load
             server.answer(self.small[0])
+        if server.pid in self._peers:  # some poll while they are idle, which would slow the others
+            server.pause()
         return found | {"cpu": 1000 * (server.cpu_seconds() - start) / (found["sent"] + DRAINING)}
 
     @contextmanager
@@ -92,6 +96,7 @@ class Benchmark:
             chances = server.answer(self.small[0])["probabilities"]
             found = [chances[name] for name in self.bundle.manifest.classes]
             np.testing.assert_allclose(found, powers / powers.sum(), atol=1e-3, err_msg=f"{name} answers wrongly")
+            self._peers.add(server.pid)
             yield server
 
     @contextmanager

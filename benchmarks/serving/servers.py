@@ -34,6 +34,14 @@ class Running:
     def answer(self, image: bytes) -> dict:
         return _answer(self.endpoint, image)
 
+    def pause(self) -> None:
+        for process in _family(self.pid):
+            process.suspend()
+
+    def resume(self) -> None:
+        for process in _family(self.pid):
+            process.resume()
+
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in _family(self.pid))
 
