@@ -1,6 +1,6 @@
 """Runs the DRM and MAP papers' experiments and prints their tables. It resumes from what WORK holds.
 
-python -m benchmarks.papers WORK --mnist MNIST_FOLDER --pacs PACS_FOLDER [--part NAME]... [--full]
+python -m benchmarks.papers WORK --mnist MNIST_FOLDER --pacs PACS_FOLDER --field FIELD [--part NAME]... [--full]
 """
 
 import argparse
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from . import drm_digits, map_digits, pacs
+from . import drm_digits, map_digits, pacs, recipes
 from .schedule import FULL, SHORT
 
 # Each with the data that it needs.
@@ -19,6 +19,9 @@ PARTS = {
     "colored": (drm_digits.colored, "mnist"),
     "rotated": (drm_digits.rotated, "mnist"),
     "pacs": (pacs.fine_tuned, "pacs"),
+    "steps": (recipes.steps, "pacs"),
+    "recipes": (recipes.on_pacs, "pacs"),
+    "field-recipes": (recipes.on_field_sets, "field"),
     "frozen": (pacs.frozen, "pacs"),
     "speed": (pacs.speed, "pacs"),
 }
@@ -29,6 +32,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--mnist", type=Path)
     parser.add_argument("--pacs", type=Path)
+    parser.add_argument("--field", type=Path)
     parser.add_argument("--part", action="append", choices=PARTS, help="by default, all")
     parser.add_argument("--full", action="store_true", help="the papers' own schedules, which need a GPU")
     arguments = parser.parse_args()

@@ -8,6 +8,7 @@ class Schedule:
     name: str
     digits: dict[str, object]  # training settings
     pacs: dict[str, object]
+    trials: dict[str, object]  # of the many runs that compare schedules and regularisers
     weights: dict[str, tuple[float, ...]]  # of an objective's penalty on Colored MNIST, to be chosen among
     seeds: int = 3
     # The most images of a domain, or None for all:
@@ -20,6 +21,7 @@ SHORT = Schedule(
     "short",
     digits={"image_size": 14, "steps": 1000, "batch_size": 64, "learning_rate": 1e-3},
     pacs={"image_size": 128, "steps": 300, "batch_size": 30},
+    trials={"image_size": 64, "steps": 300, "batch_size": 30},
     weights={"vrex": (3e3,), "irm": (1e4,)},
     choosing=500,
     measured=4000,
@@ -29,5 +31,6 @@ FULL = Schedule(
     "full",
     digits={"steps": 5000, "batch_size": 128, "learning_rate": 1e-3},
     pacs={"steps": 5000, "batch_size": 96},
+    trials={"steps": 1000, "batch_size": 48},
     weights=dict.fromkeys(("vrex", "irm", "ib-erm", "ib-irm"), (1e1, 1e2, 1e3, 1e4)),
 )

@@ -36,7 +36,7 @@ class Learner:
     def step(self, step: int, batches: Sequence[Batch]) -> None:
         """Steps count from 0. The first batch is the inner step's, and each of the rest an outer step's."""
         network, settings = self._network, self._settings
-        factor = _rate_factor(step / settings.steps)
+        factor = _rate_factor(step / settings.steps, decays="swad" not in settings.regularisers)
         rate = self._rate * factor
         if warm_from := warm_up_steps(settings):
             network.objective.warm = step >= warm_from
@@ -88,6 +88,6 @@ def diverged(step: int) -> AcclimateError:
     )
 
 
-def _rate_factor(done: float) -> float:
-    """A short warm-up, then a cosine down to nothing."""
-    return min(1, 0.1 + done / 0.05) * (1 + math.cos(math.pi * done)) / 2
+def _rate_factor(done: float, decays: bool) -> float:
+    """A short warm-up, then a cosine down to nothing. Weights that are averaged need no such settling."""
+    return min(1, 0.1 + done / 0.05) * ((1 + math.cos(math.pi * done)) / 2 if decays else 1)

@@ -4,10 +4,11 @@ import copy
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import AveragedModel
 
 from ...models.arrays import Array, softmax
 from ...models.encoders.adapters import Adapters
@@ -28,6 +29,7 @@ from .network import Network, plain
 from .objectives import Objective
 from .parallel import average, is_first, processes
 from .probe import Linear, fit_heads
+from .regularisers import freeze_early
 
 VALIDATIONS = 5
 SAVE_SECONDS = 60
@@ -54,10 +56,14 @@ def fine_tune(
     network = new_network(encoder, data.train, balance, settings, fit=saved is None).to(device)
     average(list(network.parameters()))  # fitted heads may differ in their last bits between processes
     learner = Learner(network, settings)
+    averaged = AveragedModel(network) if "swad" in settings.regularisers else None
+    judged = cast(Network, averaged.module) if averaged else network
     done, best = 0, dict[str, Any](merit=(-math.inf, 0.0))
     if saved:
         done, best = saved["step"], saved["best"]
         network.load_state_dict(saved["network"])
+        if averaged:
+            averaged.load_state_dict(saved["averaged"])
         for optimiser, state in zip(learner.optimisers, saved["optimisers"], strict=True):
             optimiser.load_state_dict(state)
         say(f"Resuming after step {done}")
@@ -71,20 +77,23 @@ def fine_tune(
     # The encoder stays in eval mode, which freezes batch-norm statistics: batches mix domains.
     for step, drawn in enumerate(track(batches, len(steps), "Training"), start=done + 1):
         learner.step(step - 1, [batch.to(device) for batch in drawn])
+        if averaged and step >= min(validations):  # before that, the weights are still on their way
+            averaged.update_parameters(network)
         if not is_first() or (step not in validations and time.monotonic() - last_save < SAVE_SECONDS):
             continue
         if not all(weight.isfinite().all() for weight in network.parameters()):
             raise diverged(step)
         if step in validations:
-            folded, heads = plain(encoder, network.adapters), network.heads()
+            folded, heads = plain(judged.encoder, judged.adapters), judged.heads()
             z = features_of(data.validation.images, encoder.preprocessing, TorchRuntime(folded))
             found = merit(mean_opinion(heads, z), data.validation.labels)
             watch(step, folded, heads, found)
             say(f"Step {step}: balanced accuracy {found[0]:.1%} on source validation")
             if found > best["merit"]:
-                best = {"merit": found, "network": copy.deepcopy(network.state_dict())}
+                best = {"merit": found, "network": copy.deepcopy(judged.state_dict())}
         optimisers = [optimiser.state_dict() for optimiser in learner.optimisers]
-        checkpoint.save({"step": step, "best": best, "network": network.state_dict(), "optimisers": optimisers})
+        state = {"step": step, "best": best, "network": network.state_dict(), "optimisers": optimisers}
+        checkpoint.save(state | {"averaged": averaged and averaged.state_dict()})
         last_save = time.monotonic()
 
     if is_first():
@@ -105,6 +114,8 @@ def _check(settings: TrainingSettings, balance: Balance) -> None:
 
 
 def new_network(encoder: Encoder, train: Dataset, balance: Balance, settings: TrainingSettings, fit: bool) -> Network:
+    if "freeze-early" in settings.regularisers:
+        freeze_early(encoder)
     adapters = None
     if settings.adapters:
         shape = settings.adapter, settings.adapter_form, settings.adapter_start
@@ -123,6 +134,7 @@ def new_network(encoder: Encoder, train: Dataset, balance: Balance, settings: Tr
     objective = Objective(settings.objective, settings.penalty_weight, balance.count, classes, encoder.width)
     network = Network(encoder, adapters, heads, balance.offsets, objective)
     network.bf16 = _has_bf16(encoder.device) and settings.bilevel != "second-order"
+    network.mixes_styles = "mixstyle" in settings.regularisers
     return network
 
 

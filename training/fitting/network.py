@@ -1,6 +1,7 @@
 """All that is trained: an encoder, its adapters if it has any, its heads, and an objective's own state."""
 
 import copy
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from .batches import Batch
 from .objectives import Objective, Outputs
 from .parallel import gathered
 from .probe import Linear
+from .regularisers import mixing_styles
 
 
 class Network(nn.Module):
@@ -31,11 +33,11 @@ class Network(nn.Module):
         self.pooled = nn.Parameter(joined[-1].clone())  # [C, D + 1]
         self.corrections = nn.Parameter(joined[:-1] - joined[-1])  # [domains with heads, C, D + 1]
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
-        self.bf16 = False
+        self.bf16 = self.mixes_styles = False
 
     def forward(self, batch: Batch) -> Outputs:
         changed = self.adapters.folded(self.encoder) if self.adapters else {}
-        with torch.autocast(batch.pixels.device.type, torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(batch.pixels.device.type, torch.bfloat16, enabled=self.bf16), self._styles(batch):
             z = functional_call(self.encoder, changed, (batch.pixels,))
         z = gathered(z.to(self.pooled.dtype), batch.labels.numel()).unflatten(0, batch.labels.shape)
         extended = nn.functional.pad(z, (0, 1), value=1.0)
@@ -50,8 +52,15 @@ class Network(nn.Module):
         return Outputs(z, torch.stack(logits), batch.labels, batch.environments)
 
     def model_weights(self) -> dict[str, nn.Parameter]:
-        """MAP's ω: everything but the adapters."""
-        return {name: weight for name, weight in self.named_parameters() if not name.startswith("adapters.")}
+        """MAP's ω: everything that is trained but the adapters."""
+        trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
+        return {name: weight for name, weight in trained if not name.startswith("adapters.")}
+
+    def _styles(self, batch: Batch) -> AbstractContextManager[None]:
+        """The batch is the seed, so that a resumed run draws as the first did."""
+        if not self.mixes_styles:
+            return nullcontext()
+        return mixing_styles(self.encoder, np.random.default_rng(batch.pixels[:, 0, 0].flatten().tolist()))
 
     def heads(self) -> Linear:
         joined = torch.cat([self.pooled + self.corrections, self.pooled[None]]).numpy(force=True)
