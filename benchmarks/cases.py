@@ -145,8 +145,9 @@ def train_conv4(work: Path, family: str, files: Path, looks: Looks) -> None:
 
 def train_family(work: Path, family: str, folder: Path) -> None:
     if family in FIELD:
-        for name in SETS:
-            train_frozen(work, family, folder / name)
+        for built in sorted(folder.iterdir()):
+            if built.name in SETS:
+                train_frozen(work, family, built)
     elif family in FROZEN:
         train_frozen(work, family, folder)
     elif family == "pacs-fine-tuned":

@@ -24,19 +24,28 @@ from acclimate.training.fitting.sources import describe_sources
 from .cases import cases
 from .tables import print_table
 
-STRETCH = 5000  # images that are timed
+STRETCH, ALONE = 5000, 1024  # images that are timed: together, and one at a time
 
 
 def costs(bundle: Bundle, z: Array, method: str, marks: list[int]) -> Iterator[list[str]]:
     stream, random = Stream(bundle, StreamSettings.parse({"method": method})), np.random.default_rng(0)
     for done in range(STRETCH, marks[-1] + 1, STRETCH):
         features = random.choice(z, STRETCH)
-        start = time.perf_counter()
+        start = time.process_time()
         stream.predict(features)
-        each = (time.perf_counter() - start) / STRETCH
+        each = (time.process_time() - start) / STRETCH
         if done in marks:
             sizes = (f"{size / 1000:,.0f}" for size in (len(serialise(stream.state())), stream.nbytes))
-            yield [method, f"{len(bundle.manifest.classes):,}", f"{done:,}", *sizes, f"{1000 * each:.2f}"]
+            times = (f"{1000 * seconds:.2f}" for seconds in (each, _one_at_a_time(stream, random.choice(z, ALONE))))
+            yield [method, f"{len(bundle.manifest.classes):,}", f"{done:,}", *sizes, *times]
+
+
+def _one_at_a_time(stream: Stream, features: Array) -> float:
+    """As most requests come."""
+    start = time.process_time()
+    for z in features:
+        stream.predict(z[None])
+    return (time.process_time() - start) / len(features)
 
 
 def with_many_classes(bundle: Bundle, classes: int) -> tuple[Bundle, Array]:
@@ -64,10 +73,11 @@ def main() -> None:
     rows = []
     for method in ("frozen", "refit", "retrain-heads"):
         rows += [
-            *costs(case.bundle, z, method, [10_000] if method == "frozen" else [10_000, 100_000]),
+            *costs(case.bundle, z, method, [10_000] if method == "frozen" else [10_000, 50_000]),
             *costs(*many, method, [10_000]),
         ]
-    print_table("On one core", ["Method", "Classes", "Images", "Stored, KB", "In memory, KB", "ms an image"], rows)
+    header = ["Method", "Classes", "Images", "Stored, KB", "In memory, KB", "ms an image, in batches", "One at a time"]
+    print_table("By one core's own clock", header, rows)
 
 
 if __name__ == "__main__":
