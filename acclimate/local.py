@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .models.classifier.bundle import Bundle
+from .models.classifier.bundle import UNSERVABLE, Bundle
 from .models.encoders.runtime import BATCH, Runtime, rounded
-from .models.errors import FULL, needs
+from .models.errors import FULL, AcclimateError, needs
 from .models.images.inputs import Images, image_name, with_refs
 from .models.schemas.expected_mix import check_expected_mix
 from .models.schemas.identity import LOCAL, UNNAMED, StreamKey
@@ -149,5 +149,7 @@ def train(
         from .training.train import train_bundle
 
     checked = TrainingSettings.parse((read_config(Path(config)) if config else {}) | settings)
+    if checked.objective == "arm":
+        raise AcclimateError(f"{UNSERVABLE} To measure arm, run the command `acclimate train`.")
     bundle = train_bundle(Path(data), Path(out), checked, overwrite, resume)
     return Model(bundle, bundle.runtime(checked.device))

@@ -53,7 +53,7 @@ def train(
     ] = None,
     objective: Annotated[
         str | None,
-        Option(help="erm, coral, mmd, groupdro, vrex, irm, ib-erm, ib-irm or cdann. Default: by preset."),
+        Option(help="The loss, such as erm or vrex; docs/training.md has all. Default: by preset."),
     ] = None,
     holdout: Annotated[list[str] | None, Option(metavar="DOMAIN", help="Only report on this domain.")] = None,
     backbone: Annotated[
@@ -239,7 +239,7 @@ def inspect(bundle: BundlePath, as_json: AsJson = False) -> None:
     from ..models.classifier.bundle import Bundle
     from .output import print_manifest
 
-    manifest = Bundle.read(bundle).manifest
+    manifest = Bundle.read(bundle, to_run=False).manifest
     if as_json:
         print(manifest.model_dump_json(indent=2))
     else:

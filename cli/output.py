@@ -36,7 +36,7 @@ def print_findings(report: StreamReport) -> None:
 
 
 def print_manifest(manifest: "Manifest") -> None:
-    from ..models.classifier.bundle import LACKING, ONNX
+    from ..models.classifier.bundle import LACKING, ONNX, UNSERVABLE
 
     size, rule = manifest.preprocessing, manifest.rule
     facts = {
@@ -49,6 +49,8 @@ def print_manifest(manifest: "Manifest") -> None:
     }
     if manifest.backbone == ONNX:
         facts["Device"] = "It serves on the CPU only"
+    if not manifest.servable:
+        facts |= {"Precisions": "none", "Unservable": UNSERVABLE}
     if manifest.stream:
         facts["Stream"] = f"It answers as the pinned {manifest.stream.method} stream that it was exported from"
     if origin := manifest.training.get("improved_from"):

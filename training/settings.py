@@ -47,7 +47,10 @@ def _three(values: object) -> object:
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
-ObjectiveName = Literal["erm", "coral", "mmd", "groupdro", "vrex", "irm", "ib-erm", "ib-irm", "cdann"]
+ObjectiveName = Literal[
+    "erm", "coral", "mmd", "groupdro", "vrex", "irm", "ib-erm", "ib-irm", "cdann",
+    "arm", "trm", "mldg", "fish", "iga", "sandmask", "condcad", "causirl",
+]  # fmt: skip
 
 
 class ModelSettings(Columns):
@@ -140,6 +143,8 @@ class TrainingSettings(ModelSettings):
                 raise ValueError(f"The setting {name} is for adapters. Choose the preset map or drm-map")
         if self.penalty_weight is not None and self.objective in (None, "erm") and not self.adapters:
             raise ValueError("The objective erm has no penalty. Choose another, or leave out penalty_weight")
+        if self.penalty_weight is not None and self.objective == "arm":
+            raise ValueError("The objective arm has no penalty. Leave out penalty_weight")
         return self
 
     @property

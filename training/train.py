@@ -1,6 +1,6 @@
 """From labelled images to a bundle."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ from .fitting.balance import LEAST_IMAGES, Balance
 from .fitting.calibration import choose_rule, complete_heads
 from .fitting.checkpoints import Checkpoint, checkpoint_path
 from .fitting.loop import fine_tune
+from .fitting.objectives.arm import ContextEncoder, encoded
 from .fitting.parallel import is_first, together
 from .fitting.probe import Linear, choose_decay, fit_heads
 from .fitting.sources import describe_sources, mean_features
@@ -59,7 +60,7 @@ def train_bundle(
             _train(entries, out, settings, device, overwrite, resume)
         elif is_first():
             _with_unseen_figures(*_kept(entries, settings), "cpu").write(out, overwrite)
-    return Bundle.read(out)
+    return Bundle.read(out, to_run=False)
 
 
 def _kept(entries: list[Entry], settings: TrainingSettings) -> tuple[Bundle, Division]:
@@ -90,8 +91,11 @@ def _train(
             checkpoint.remove()
         raise
     if is_first():
-        bundle = _exported(encoder, linear, division, balance, settings)
-        _with_unseen_figures(bundle, division, device).write(out, overwrite)
+        if linear and isinstance(encoder, ContextEncoder):
+            bundle = _measured_only(encoder, linear, division, settings)
+        else:
+            bundle = _with_unseen_figures(_exported(encoder, linear, division, balance, settings), division, device)
+        bundle.write(out, overwrite)
         checkpoint.remove()
 
 
@@ -134,6 +138,14 @@ def _exported(
     return bundle
 
 
+def _measured_only(encoder: ContextEncoder, linear: Linear, data: Division, settings: TrainingSettings) -> Bundle:
+    """ARM's bundle has no graph, since nothing can serve it."""
+    z = encoded(encoder, data.train, "Training features")
+    z_validation = encoded(encoder, data.validation, "Validation features")
+    bundle = assemble(encoder, b"", linear, z, data.train, z_validation, data.validation, settings)
+    return _with_unseen_figures(replace(bundle, graphs={}), data, encoder.device.type, encoder)
+
+
 def add_int8(bundle: Bundle, encoder: Encoder, images: Array, z: Array, validation: Dataset, seed: int) -> bytes:
     def rounded_graph(pixels: Array) -> bytes:
         return export_graph(with_rounded_weights(encoder.cpu(), pixels), pixels[:2])
@@ -146,11 +158,13 @@ def add_int8(bundle: Bundle, encoder: Encoder, images: Array, z: Array, validati
     return graph
 
 
-def _with_unseen_figures(bundle: Bundle, data: Division, device: str) -> Bundle:
-    """Only now, with everything chosen, are the other images encoded."""
+def _with_unseen_figures(bundle: Bundle, data: Division, device: str, encoder: Encoder | None = None) -> Bundle:
+    """Only now, with everything chosen, are the other images encoded: by the bundle, unless it needs an `encoder`."""
     preprocessing = bundle.manifest.preprocessing
 
     def answers(part: Dataset, doing: str) -> Array:
+        if encoder:
+            return bundle.predict(encoded(encoder, part, doing)).probabilities
         return bundle.predict(features_of(part.images, preprocessing, bundle.runtime(device), doing)).probabilities
 
     if len(data.test):

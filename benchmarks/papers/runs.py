@@ -14,14 +14,14 @@ from filelock import FileLock
 from acclimate.models.arrays import Array
 from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.encoders.encoder import Encoder
-from acclimate.models.encoders.runtime import TorchRuntime, choose_device
+from acclimate.models.encoders.runtime import choose_device
 from acclimate.training.data.dataset import Dataset, Entry
-from acclimate.training.data.features import features_of
 from acclimate.training.data.split import Division, divide
 from acclimate.training.evaluation.scores import figures, merit
 from acclimate.training.fitting.balance import Balance
 from acclimate.training.fitting.checkpoints import Checkpoint
 from acclimate.training.fitting.loop import fine_tune, mean_opinion
+from acclimate.training.fitting.objectives.arm import encoded
 from acclimate.training.fitting.probe import Linear
 from acclimate.training.fitting.start import start
 from acclimate.training.progress import say
@@ -97,7 +97,7 @@ class Snapshot:
         return self.run.place / f"{self.step}.{name}"
 
     def features(self, images: Images) -> Array:
-        return kept(self.file(images.name), lambda: _encoded(self._encoder(), images.data))
+        return kept(self.file(images.name), lambda: encoded(self._encoder(), images.data))
 
     def merit(self, images: Images) -> tuple[float, float]:
         """What the trainer chooses a checkpoint by."""
@@ -115,7 +115,7 @@ class Snapshot:
             train, validation = self.run.division.train, self.run.division.validation
             train = train.take(np.random.default_rng(0).permutation(len(train))[:SOURCE_SAMPLE])
             encoder = self._encoder()
-            z, z_validation = _encoded(encoder, train), _encoded(encoder, validation)
+            z, z_validation = encoded(encoder, train), encoded(encoder, validation)
             return assemble(encoder, b"", self.heads, z, train, z_validation, validation, self.run.settings)
 
         return kept(self.file("bundle"), assembled)
@@ -124,10 +124,6 @@ class Snapshot:
         encoder = self.run.new_encoder()
         encoder.load_tensors(pickle.loads(self.file("encoder").read_bytes()))
         return encoder
-
-
-def _encoded(encoder: Encoder, data: Dataset) -> Array:
-    return features_of(data.images, encoder.preprocessing, TorchRuntime(encoder))
 
 
 def on_sources(*runs: Run) -> Snapshot:

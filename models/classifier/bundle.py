@@ -43,6 +43,10 @@ LACKING = {
         "images, and gain less by adapting. Labels from review teach and measure them."
     ),
 }
+UNSERVABLE = (
+    "With the objective arm, an image's features depend on the other images in its batch, and a server shares its "
+    "batches among all clients. It is for comparison only: train with another objective to get a model that predicts."
+)
 
 logger = logging.getLogger("acclimate")
 
@@ -103,6 +107,11 @@ class Manifest(BaseModel):
     def harmonic_mean(self) -> float | None:
         iid, ood = self.iid_accuracy, self.ood_accuracy
         return None if iid is None or ood is None else harmonic_mean([iid, ood])
+
+    @property
+    def servable(self) -> bool:
+        """If not, its bundle is a record of weights and figures, with no graph."""
+        return self.training.get("objective") != "arm"
 
     def settings_or(self, usual: StreamSettings) -> StreamSettings:
         """For a stream that has been given none."""
@@ -220,14 +229,16 @@ class Bundle:
         return OnnxRuntime(self.graphs[precision], precision, threads)
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        return cls.of(read_folder(folder), f"The bundle {folder}")
+    def read(cls, folder: Path, to_run: bool = True) -> Self:
+        return cls.of(read_folder(folder), f"The bundle {folder}", to_run)
 
     @classmethod
-    def of(cls, files: Files, called: str) -> Self:
+    def of(cls, files: Files, called: str, to_run: bool = True) -> Self:
         manifest = _manifest_in(files[MANIFEST], called)
+        if to_run and not manifest.servable:
+            raise AcclimateError(f"{called} cannot be served or loaded. {UNSERVABLE}")
         graphs = {precision: name for precision, name in GRAPHS.items() if name in manifest.checksums}
-        for name in {WEIGHTS, GRAPHS["fp32"], *graphs.values()}:
+        for name in {WEIGHTS, GRAPHS["fp32"], *graphs.values()} if manifest.servable else {WEIGHTS}:
             if name not in files:
                 raise _damaged(called, f"{name} is missing")
             if _checksum(files[name]) != manifest.checksums.get(name):

@@ -71,7 +71,7 @@ class Adapters(nn.Module):
 
 
 def _adaptable(encoder: Encoder, placement: Placement, stem: bool) -> dict[str, nn.Conv2d | nn.Linear]:
-    modules = dict(encoder.named_modules())
+    modules = dict(encoder.backbone.named_modules(prefix="backbone"))
     attention = {name: m for name, m in modules.items() if type(m) is nn.Linear and _ATTENTION_OUTPUT.search(name)}
     # Not subclasses, which standardise their weights or pad in their own way.
     convs = {name: m for name, m in modules.items() if type(m) is nn.Conv2d and (stem or m.in_channels > 3)}

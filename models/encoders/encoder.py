@@ -57,6 +57,10 @@ class Encoder(nn.Module):
             torch.backends.cudnn.allow_tf32 = False
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def normalised(self, pixels: Tensor) -> Tensor:
+        """[N, 3, height, width]."""
         rows = (pixels.flatten(2).to(self.mean.dtype) - self.mean) / self.std
-        return self.backbone(rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2))
+        return rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.backbone(self.normalised(pixels))

@@ -1,4 +1,6 @@
+import copy
 import math
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -7,14 +9,15 @@ from scipy.spatial.distance import cdist
 from torch import nn
 from torch.nn.functional import cross_entropy
 
+from acclimate import AcclimateError
 from acclimate.models.encoders.adapters import Adapters
 from acclimate.models.encoders.encoder import Encoder
 from acclimate.training.fitting.batches import Batch
-from acclimate.training.fitting.bilevel import Learner, risk_after_virtual_step
+from acclimate.training.fitting.bilevel import Learner, check_steps, risk_after_virtual_step
 from acclimate.training.fitting.network import Network
-from acclimate.training.fitting.objectives import Objective, Outputs
+from acclimate.training.fitting.objectives import OBJECTIVES, OWN_STEP, Outputs, Sizes, Step, new_objective
 from acclimate.training.fitting.probe import Linear
-from acclimate.training.settings import TrainingSettings
+from acclimate.training.settings import ObjectiveName, TrainingSettings
 from tests.training.helpers import new_encoder
 
 
@@ -26,7 +29,7 @@ def outputs():
 
 
 def objective(name, weight=None):
-    return Objective(name, weight, environments=3, classes=2, width=4)
+    return new_objective(name, weight, Sizes(environments=3, classes=2, width=4))
 
 
 def expected_penalties(outputs):
@@ -63,7 +66,7 @@ def test_groupdro_moves_its_weights_toward_the_worst_domain(outputs):
     for _ in range(3):
         q *= np.exp(0.5 * risks)
         assert dro(outputs).item() == pytest.approx(q @ risks / q.sum())
-        dro.remember(outputs)
+        dro.take(Step(lambda _: outputs, batch(), weights={}, rate=0, descend=lambda _: None))
 
 
 def test_cdann_weighs_classes_alike_and_reverses_the_encoder_s_gradient(outputs):
@@ -77,13 +80,13 @@ def test_cdann_weighs_classes_alike_and_reverses_the_encoder_s_gradient(outputs)
     torch.testing.assert_close((-to_encoder, to_adversary), expected)
 
 
-def small_network(name="vrex", heads=None):
+def small_network(name="vrex", heads=None, weight=10):
     torch.manual_seed(0)
     layers = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     encoder = Encoder(layers, new_encoder().preprocessing.model_copy(update={"height": 2, "width": 2}))
     heads = heads or Linear(torch.randn(3, 2, 4).numpy(), np.zeros((3, 2), np.float32))
     adapters = Adapters(encoder, "residual", "matrix", "random", stem=True)
-    return Network(encoder, adapters, heads, np.zeros((2, 2), np.float32), objective(name, 10))
+    return Network(encoder, adapters, heads, np.zeros((2, 2), np.float32), objective(name, weight))
 
 
 def batch(environments=(0, 1)):
@@ -99,7 +102,7 @@ def test_a_domain_s_risk_averages_its_own_head_with_the_pooled_one():
     assert risks.tolist() == pytest.approx([math.log(4 * 2) / 2, math.log(4 / 3 * 2) / 2, math.log(2)])
 
 
-@pytest.mark.parametrize("name", ["vrex", "irm"])
+@pytest.mark.parametrize("name", ["vrex", "irm", "condcad", "causirl"])
 def test_the_second_order_gradient_agrees_with_finite_differences(name):
     network, rate = small_network(name).double(), 0.05
     inner, outer, [alpha] = batch(), batch(), network.adapters.parameters()
@@ -156,3 +159,60 @@ def test_the_penalty_rises_half_way_and_adam_starts_again_more_slowly(outputs):
     assert learner.optimisers[0].state[network.pooled]["step"] == 2
     cosine = (1 - math.sqrt(0.5)) / 2
     assert [one.param_groups[0]["lr"] for one in learner.optimisers] == pytest.approx([1e-5 * cosine, 0.05 * cosine])
+
+
+def test_the_settings_name_every_objective():
+    assert get_args(ObjectiveName) == tuple(OBJECTIVES)
+
+
+def learning(name, **settings):
+    network = small_network(name, weight=None)
+    settings = TrainingSettings(preset="drm-map", objective=name, learning_rate=1e-2, steps=6, **settings)
+    return network, Learner(network, settings.completed())
+
+
+@pytest.mark.parametrize("name", OWN_STEP)
+@pytest.mark.parametrize("bilevel", ["first-order", "joint"])
+def test_a_step_of_an_objective_s_own_moves_the_domains_heads_and_only_jointly_the_adapters(name, bilevel):
+    network, learner = learning(name, bilevel=bilevel)
+    before, drawn = copy.deepcopy(dict(network.named_parameters())), batch()
+    learner.step(1, [drawn._replace(labels=0 * drawn.labels)])  # on one class, the domains agree
+    changed = {name for name, weight in network.named_parameters() if not torch.equal(weight, before[name])}
+    assert changed == set(before if bilevel == "joint" else network.model_weights())
+
+
+@pytest.mark.parametrize("name", [*OWN_STEP, "groupdro", "causirl"])
+def test_the_state_of_the_network_and_its_optimisers_is_all_that_resuming_needs(name):
+    (whole, learner), (resumed, successor) = learning(name), learning(name)
+    batches = [[batch((0, 1, 2)), batch()] for _ in range(6)]
+    for step in range(3):
+        learner.step(step, batches[step])
+    resumed.load_state_dict(whole.state_dict())
+    for old, new in zip(learner.optimisers, successor.optimisers, strict=True):
+        new.load_state_dict(copy.deepcopy(old.state_dict()))
+    for step in range(3, 6):
+        learner.step(step, batches[step])
+        successor.step(step, batches[step])
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["erm", "coral", "mmd", "groupdro", "vrex", "irm", "ib-erm", "ib-irm", "cdann"])
+def test_an_objective_s_state_has_the_names_that_released_checkpoints_have(name):
+    adversary = ["classes.weight", "guess.0.weight", "guess.0.bias", "guess.2.weight", "guess.2.bias"]
+    assert list(objective(name).state_dict()) == [
+        "shares",
+        *(f"adversary.{key}" for key in adversary * (name == "cdann")),
+    ]
+
+
+@pytest.mark.parametrize("name", OWN_STEP)
+def test_second_order_training_refuses_a_step_that_it_cannot_follow(name):
+    with pytest.raises(AcclimateError, match="Choose first-order or joint"):
+        check_steps(TrainingSettings(preset="map", objective=name, bilevel="second-order"))
+
+
+@pytest.mark.parametrize("name", [*OWN_STEP, "arm"])
+def test_several_processes_refuse_an_objective_that_needs_whole_batches(name, monkeypatch):
+    monkeypatch.setattr("acclimate.training.fitting.bilevel.processes", lambda: 2)
+    with pytest.raises(AcclimateError, match="Leave out torchrun"):
+        check_steps(TrainingSettings(objective=name))

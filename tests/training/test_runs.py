@@ -22,7 +22,7 @@ from acclimate.training.data.split import divide
 from acclimate.training.fitting.balance import Balance
 from acclimate.training.fitting.checkpoints import Checkpoint
 from acclimate.training.fitting.loop import fine_tune
-from acclimate.training.fitting.objectives import WEIGHTS
+from acclimate.training.fitting.objectives import OBJECTIVES
 from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
 from tests.processes import Command, run
@@ -53,9 +53,9 @@ def trained_weights(data, tmp_path, **settings):
 
 @pytest.mark.parametrize("preset", ["erm", "drm-map"])
 def test_every_objective_trains_and_each_differently(data, tmp_path, preset):
-    found = [trained_weights(data, tmp_path, preset=preset, objective=name) for name in WEIGHTS]
+    found = [trained_weights(data, tmp_path, preset=preset, objective=name) for name in OBJECTIVES]
     assert np.isfinite(found).all()
-    assert len({weights.tobytes() for weights in found}) == len(WEIGHTS)
+    assert len({weights.tobytes() for weights in found}) == len(OBJECTIVES)
 
 
 def test_every_kind_of_adapter_and_bilevel_training_trains_and_each_differently(data, tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,8 +13,8 @@ from ...models.errors import AcclimateError
 from ..settings import TrainingSettings
 from .batches import Batch
 from .network import Network
-from .objectives import WARMING_UP
-from .parallel import average
+from .objectives import OWN_STEP, WARMING_UP, Step
+from .parallel import average, processes
 
 WARM_UP = 0.5  # of the steps: a heavy penalty can only choose among features that are there already
 
@@ -21,6 +22,20 @@ WARM_UP = 0.5  # of the steps: a heavy penalty can only choose among features th
 def warm_up_steps(settings: TrainingSettings) -> int:
     """Before the penalty takes its full weight. The last step always has it."""
     return int(WARM_UP * settings.steps) if settings.objective in WARMING_UP else 0
+
+
+def check_steps(settings: TrainingSettings) -> None:
+    """Refuses the kinds of step that do not go together."""
+    name, second_order = settings.objective, settings.adapters and settings.bilevel == "second-order"
+    if second_order and name in OWN_STEP:
+        raise AcclimateError(
+            f"The objective {name} takes a step of its own, which second-order training cannot follow. "
+            "Choose first-order or joint."
+        )
+    if processes() > 1 and second_order:
+        raise AcclimateError("Second-order training runs in one process. Leave out torchrun, or choose first-order.")
+    if processes() > 1 and name in (*OWN_STEP, "arm"):
+        raise AcclimateError(f"The objective {name} needs each domain's batch in one process. Leave out torchrun.")
 
 
 class Learner:
@@ -40,16 +55,18 @@ class Learner:
         rate = self._rate * factor
         if warm_from := warm_up_steps(settings):
             network.objective.warm = step >= warm_from
-            rate *= WARMING_UP[network.objective.name] if network.objective.warm else 1
+            rate *= WARMING_UP[str(settings.objective)] if network.objective.warm else 1
             if step == warm_from:  # Adam's moments belong to a much smaller loss
                 self.optimisers[0].state.clear()
         for optimiser, own in zip(self.optimisers, (rate, settings.adapter_rate * factor), strict=False):
             optimiser.param_groups[0]["lr"] = own
 
-        outputs = network(batches[0])
         joint = settings.bilevel == "joint"
-        self._descend(network.objective(outputs), self.optimisers if joint else self.optimisers[:1], step)
-        network.objective.remember(outputs)
+        moved = dict(network.named_parameters()) if joint else network.model_weights()
+        weights: dict[str, Tensor] = {name: one for name, one in moved.items() if one.requires_grad and one.numel()}
+        descend = partial(self._descend, optimisers=self.optimisers if joint else self.optimisers[:1], step=step)
+        network.objective.seed = [settings.seed, step, 1]  # the batch was drawn with the first two
+        network.objective.take(Step(network, batches[0], weights, rate, descend))
         for outer in batches[1:]:
             if settings.bilevel == "second-order":
                 loss = risk_after_virtual_step(network, batches[0], outer, rate)

@@ -23,10 +23,11 @@ from ..progress import say, track
 from ..settings import TrainingSettings
 from .balance import Balance
 from .batches import Batches, in_turn
-from .bilevel import Learner, diverged, warm_up_steps
+from .bilevel import Learner, check_steps, diverged, warm_up_steps
 from .checkpoints import Checkpoint
 from .network import Network, plain
-from .objectives import Objective
+from .objectives import Sizes, new_objective
+from .objectives.arm import encoded
 from .parallel import average, is_first, processes
 from .probe import Linear, fit_heads
 from .regularisers import freeze_early
@@ -85,7 +86,7 @@ def fine_tune(
             raise diverged(step)
         if step in validations:
             folded, heads = plain(judged.encoder, judged.adapters), judged.heads()
-            z = features_of(data.validation.images, encoder.preprocessing, TorchRuntime(folded))
+            z = encoded(folded, data.validation)
             found = merit(mean_opinion(heads, z), data.validation.labels)
             watch(step, folded, heads, found)
             say(f"Step {step}: balanced accuracy {found[0]:.1%} on source validation")
@@ -107,8 +108,7 @@ def _check(settings: TrainingSettings, balance: Balance) -> None:
             f"The objective {settings.objective} compares domains, and the sources have only one that is large "
             "enough. Add a domain, or pass --objective erm."
         )
-    if processes() > 1 and settings.adapters and settings.bilevel == "second-order":
-        raise AcclimateError("Second-order training runs in one process. Leave out torchrun, or choose first-order.")
+    check_steps(settings)
     if processes() > max(1, settings.batch_size // 2):
         raise AcclimateError(f"The batch is too small for {processes()} processes. Raise --batch-size.")
 
@@ -131,9 +131,10 @@ def new_network(encoder: Encoder, train: Dataset, balance: Balance, settings: Tr
         count = len(balance.heads) + 1
         heads = Linear(np.stack([weight] * count), np.zeros((count, classes), np.float32))
     assert settings.objective is not None
-    objective = Objective(settings.objective, settings.penalty_weight, balance.count, classes, encoder.width)
+    objective = new_objective(settings.objective, settings.penalty_weight, Sizes(balance.count, classes, encoder.width))
     network = Network(encoder, adapters, heads, balance.offsets, objective)
-    network.bf16 = _has_bf16(encoder.device) and settings.bilevel != "second-order"
+    second_derivatives = settings.bilevel == "second-order" or settings.objective == "iga"
+    network.bf16 = _has_bf16(encoder.device) and not second_derivatives
     network.mixes_styles = "mixstyle" in settings.regularisers
     return network
 

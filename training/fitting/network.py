@@ -14,6 +14,7 @@ from ...models.encoders.encoder import Encoder
 from .balance import ABSENT
 from .batches import Batch
 from .objectives import Objective, Outputs
+from .objectives.arm import ContextEncoder
 from .parallel import gathered
 from .probe import Linear
 from .regularisers import mixing_styles
@@ -37,8 +38,9 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Outputs:
         changed = self.adapters.folded(self.encoder) if self.adapters else {}
+        context = {"domains": len(batch.environments)} if isinstance(self.encoder, ContextEncoder) else {}
         with torch.autocast(batch.pixels.device.type, torch.bfloat16, enabled=self.bf16), self._styles(batch):
-            z = functional_call(self.encoder, changed, (batch.pixels,))
+            z = functional_call(self.encoder, changed, (batch.pixels,), context)
         z = gathered(z.to(self.pooled.dtype), batch.labels.numel()).unflatten(0, batch.labels.shape)
         extended = nn.functional.pad(z, (0, 1), value=1.0)
         logits = [extended @ self.pooled.T]

@@ -24,6 +24,7 @@ from ...models.encoders.encoder import Encoder
 from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Preprocessing
 from ..settings import TrainingSettings
+from .objectives.arm import ContextEncoder
 from .weights import backbone_of, load_into, read_state
 
 RELATIVE_RATE = 2e-3  # of the size of pretrained weights, which differs tenfold between recipes
@@ -36,6 +37,11 @@ class Start:
 
 
 def start(settings: TrainingSettings) -> Start:
+    plain = _plain_start(settings)
+    return Start(ContextEncoder(plain.encoder), plain.settings) if settings.objective == "arm" else plain
+
+
+def _plain_start(settings: TrainingSettings) -> Start:
     torch.manual_seed(settings.seed)
     if settings.backbone:
         settings = settings.model_copy(update={"backbone": settings.backbone.removeprefix("timm/")})
