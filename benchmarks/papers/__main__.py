@@ -15,6 +15,7 @@ from .schedule import FULL, SHORT
 PARTS = {
     "map": (map_digits.headline, "mnist"),
     "objectives": (map_digits.objectives, "mnist"),
+    "baselines": (map_digits.baselines, "mnist"),
     "adapters": (map_digits.adapters, "mnist"),
     "colored": (drm_digits.colored, "mnist"),
     "rotated": (drm_digits.rotated, "mnist"),

@@ -1,8 +1,10 @@
 """MAP on Colored MNIST."""
 
+import math
 from itertools import product
 from pathlib import Path
 from statistics import harmonic_mean
+from typing import cast
 
 import numpy as np
 
@@ -27,6 +29,12 @@ PUBLISHED = {
     "ib-irm": ["53.8 / 37.9 / 44.5", "– / – / 53.0"],
     "coral": ["", ""],
     "mmd": ["", ""],
+}
+BASELINES = {
+    "erm": PUBLISHED["erm"],
+    "arm": ["28.1 / 49.9 / –", "58.1 / 69.4 / –"],
+    "trm": ["44.2 / 32.1 / –", "50.3 / 53.6 / –"],
+    **{name: [""] for name in ("mldg", "fish", "iga", "sandmask", "condcad", "causirl")},
 }
 PAPER_S_MAP = {"preset": "map", "adapter_form": "matrix"}
 HEADLINE = ("erm", "vrex", "irm")
@@ -91,6 +99,20 @@ def objectives(work: Path, mnist: Path, schedule: Schedule) -> None:
             [_name(name, adapters), *_cells(task.figures(task.runs(name, adapters))), PUBLISHED[name][adapters]]
             for name, adapters in product(PUBLISHED, (False, True))
             if name not in HEADLINE
+        ),
+    )
+
+
+def baselines(work: Path, mnist: Path, schedule: Schedule) -> None:
+    task = Colored(work, mnist, schedule)
+    steps = math.ceil(schedule.baseline_share * cast(int, schedule.digits["steps"]))
+    print_table(
+        f"The objectives that MAP is compared with, after {steps} steps: {FIGURES}",
+        ["Objective", *WAYS, "Published"],
+        (
+            [_name(name, adapters), *_cells(task.figures(task.runs(name, adapters, steps=steps))), published]
+            for name, rows in BASELINES.items()
+            for adapters, published in zip((False, True), rows, strict=False)
         ),
     )
 

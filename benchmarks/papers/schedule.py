@@ -11,6 +11,7 @@ class Schedule:
     trials: dict[str, object]  # of the many runs that compare schedules and regularisers
     weights: dict[str, tuple[float, ...]]  # of an objective's penalty on Colored MNIST, to be chosen among
     seeds: int = 3
+    baseline_share: float = 1  # of the digits' steps, for the costly objectives that MAP is compared with
     # The most images of a domain, or None for all:
     choosing: int | None = None  # that choose a checkpoint
     measured: int | None = None  # that a figure is measured on
@@ -23,6 +24,7 @@ SHORT = Schedule(
     pacs={"image_size": 128, "steps": 300, "batch_size": 30},
     trials={"image_size": 64, "steps": 300, "batch_size": 30},
     weights={"vrex": (3e3,), "irm": (1e4,)},
+    baseline_share=0.5,
     choosing=500,
     measured=4000,
     retrained=768,
