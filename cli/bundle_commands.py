@@ -151,7 +151,10 @@ def evaluate(
     domain: Annotated[list[str] | None, Option(help="Default: every domain in the data.")] = None,
     method: Annotated[
         list[str] | None,
-        Option(help="frozen, refit, retrain-heads, retrain-all, t3a or tent. Default: frozen and refit."),
+        Option(
+            help="frozen, refit, retrain-heads or retrain-all. Default: frozen and refit. "
+            "docs/adaptation.md lists published methods to compare with."
+        ),
     ] = None,
     scenario: Annotated[
         list[str] | None,
@@ -194,6 +197,7 @@ def evaluate(
     from ..training.evaluation.conclusion import conclusion
     from ..training.evaluation.replay import evaluate
     from ..training.evaluation.report import check_report_path, findings, results_table, write_report
+    from ..training.progress import say
     from .output import print_table
 
     if report:
@@ -206,6 +210,7 @@ def evaluate(
     wanted = ReviewRequest.parse({"purpose": purpose}).purpose
     opened = Bundle.read(bundle)
     runtime = opened.runtime(device, precision)
+    say(f"The encoder runs in {runtime.precision} on the {runtime.device.upper()}")
     agreement = opened.manifest.training.get("colour_agreement", COLOUR_AGREEMENT)
     with laid_out(data) as listed:
         entries = list_images(listed, mnist, agreement, Columns.parse(given(context, Columns)), opened.manifest.classes)

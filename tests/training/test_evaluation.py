@@ -11,11 +11,12 @@ from sklearn.neighbors import kneighbors_graph
 from acclimate.models.arrays import entropy, softmax, unit
 from acclimate.models.images.files import images_under
 from acclimate.training.data.listing import list_images
-from acclimate.training.evaluation.baselines import laplacian_adjusted, t3a, tent
+from acclimate.training.evaluation.baselines import laplacian_adjusted, t3a
 from acclimate.training.evaluation.replay import METHODS, Result, evaluate
 from acclimate.training.evaluation.report import results_table
 from acclimate.training.evaluation.scenarios import SCENARIOS
 from acclimate.training.evaluation.scores import calibration_error
+from acclimate.training.evaluation.torch_baselines import tent
 from tests.processes import run
 
 LABELS, ORIGINS = np.arange(2000) % 4, np.arange(2000) // 1000
@@ -79,10 +80,11 @@ def test_tent_takes_a_step_on_the_norm_layers_after_each_batch(bundle, shifted):
 
 
 def test_every_method_is_measured_against_the_frozen_model(bundle, digits):
+    methods = [method for method in METHODS if method != "batch-stats"]  # conv4 has no batch norm
     results = evaluate(
-        bundle, bundle.runtime("cpu"), list_images(digits), ["turned"], METHODS, ["shuffled"], seed=0
+        bundle, bundle.runtime("cpu"), list_images(digits), ["turned"], methods, ["shuffled"], seed=0
     ).results
-    assert [result.method for result in results] == list(METHODS)
+    assert [result.method for result in results] == methods
     for result in results:
         assert result.gain == pytest.approx(result.accuracy - bundle.manifest.holdout["turned"].accuracy)
         assert np.mean(list(result.recall.values())) == pytest.approx(result.balanced_accuracy)

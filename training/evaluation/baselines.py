@@ -1,16 +1,52 @@
-"""Published methods to compare with. All use the pooled head, and see a whole batch before they answer."""
+"""Published methods to compare with. All use the pooled head, take no labels, and work a batch at a time."""
 
 import numpy as np
 
 from ...models.arrays import Array, entropy, log, one_hot, softmax, unit
 from ...models.classifier.bundle import Bundle
 from ...models.encoders.runtime import BATCH
-from ...models.errors import AcclimateError
-from ..data.features import pixel_batches
+from ...models.errors import FULL, needs, unknown
 
+BASELINES = (
+    "t3a",
+    "lame",
+    "tent",
+    "tent-head",
+    "batch-stats",
+    "pseudo-label-head",
+    "pseudo-label-all",
+    "shot",
+    "shot-im",
+)
 T3A_SUPPORTS = 100  # for each class
 LAME_BATCH, LAME_NEIGHBOURS, LAME_ROUNDS = 64, 5, 100
-TENT_BATCH, TENT_RATE = 64, 2.5e-4  # the paper's, for ImageNet
+
+
+def baseline(method: str, bundle: Bundle, z: Array, images: Array, device: str) -> Array:
+    """A method's probabilities [N, C] along one stream."""
+    if method in ("t3a", "lame"):
+        return (t3a if method == "t3a" else lame)(bundle, z)
+    with needs(method, FULL):
+        from .losses import entropy_loss, information_loss, pseudo_label_loss, shot_loss
+        from .torch_baselines import batch_stats, tent, train_encoder, train_head
+
+    match method:
+        case "tent":
+            return tent(bundle, images, device)
+        case "tent-head":
+            return train_head(bundle, z, entropy_loss)
+        case "batch-stats":
+            return batch_stats(bundle, images, device)
+        case "pseudo-label-head":
+            return train_head(bundle, z, pseudo_label_loss)
+        case "pseudo-label-all":
+            return train_encoder(bundle, images, device, pseudo_label_loss, with_head=True)
+        case "shot":
+            return train_encoder(bundle, images, device, shot_loss)
+        case "shot-im":
+            return train_encoder(bundle, images, device, information_loss)
+        case _:
+            raise unknown("method", method, BASELINES)
 
 
 def t3a(bundle: Bundle, z: Array) -> Array:
@@ -47,28 +83,3 @@ def laplacian_adjusted(probabilities: Array, z: Array) -> Array:
         if np.abs(adjusted - earlier).max() < 1e-6:
             break
     return adjusted
-
-
-def tent(bundle: Bundle, images: Array, device: str) -> Array:
-    """Wang et al. (2021): lower the entropy through the norm layers' scales and shifts, on batch statistics."""
-    import torch
-    from torch import nn
-
-    encoder = bundle.encoder(device).requires_grad_(False)
-    kinds = nn.BatchNorm2d | nn.GroupNorm | nn.LayerNorm
-    norms = nn.ModuleList(module for module in encoder.modules() if isinstance(module, kinds))
-    if not list(norms.parameters()):
-        raise AcclimateError("tent needs normalisation layers, and this encoder has none. Choose another method.")
-    next(encoder.parameters()).requires_grad_()  # torch 2.9 crashes in a batch norm whose input needs no gradient
-    optimiser = torch.optim.SGD(norms.train().requires_grad_().parameters(), TENT_RATE, momentum=0.9)
-    weight, bias = (torch.tensor(part[-1], device=encoder.device) for part in (bundle.heads.weight, bundle.heads.bias))
-    answers = []
-    for pixels in pixel_batches(images, bundle.manifest.preprocessing, TENT_BATCH):
-        # Twice the same image has the same statistics, and batch norm refuses a single value.
-        batch = torch.tensor(pixels, device=encoder.device).expand(max(2, len(pixels)), -1, -1, -1)
-        logs = (encoder(batch)[: len(pixels)] @ weight.T + bias).log_softmax(1)
-        optimiser.zero_grad()
-        (-(logs.exp() * logs).sum(1).mean()).backward()
-        optimiser.step()
-        answers.append(logs.exp().numpy(force=True))
-    return np.concatenate(answers)

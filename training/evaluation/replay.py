@@ -21,12 +21,12 @@ from ...models.streams.stream import Stream
 from ..data.dataset import Dataset, Entry, domains_named, of_classes
 from ..data.features import features_of, pixel_batches, readable
 from ..progress import say, some, track
-from .baselines import lame, t3a, tent
+from .baselines import BASELINES, baseline
 from .labelled import Labeller
 from .scenarios import ACROSS_DOMAINS, SCENARIOS
 from .scores import calibration_error, figures, recalls
 
-METHODS = (*get_args(MethodName), "t3a", "lame", "tent")
+METHODS = (*get_args(MethodName), *BASELINES)
 ALL_DOMAINS = "(all)"
 CURVE_POINTS = 40
 DEFAULTS = StreamSettings()
@@ -148,10 +148,8 @@ def replay(
 ) -> Replayed:
     """A method's answers along one stream, after those that a `labeller` may label. Baselines take no labels."""
     first = len(labeller.truths) if labeller else 0
-    if method in ("t3a", "lame"):
-        return Replayed((t3a if method == "t3a" else lame)(bundle, z)[first:])
-    if method == "tent":
-        return Replayed(tent(bundle, images, device)[first:])
+    if method in BASELINES:
+        return Replayed(baseline(method, bundle, z, images, device)[first:])
     stream = Stream(bundle, settings.model_copy(update={"method": method}), device)
     if labeller:
         labeller.label(stream, _answers(stream, z[:first], images[:first]), z[:first])
