@@ -28,6 +28,7 @@ def effect(case: Case, data: Dataset) -> list[str]:
     bundle, [target], preprocessing = case.bundle, case.targets, case.bundle.manifest.preprocessing
     rows, sources = case.rows(target), case.origins != case.domains.index(target)
     graph = add_int8(bundle, bundle.encoder("cpu"), data.images[sources], case.z[sources], data.take(rows[:1]), seed=0)
+    assert graph
     quantised = replace(case, z=case.z.copy())
     quantised.z[rows] = features_of(data.images[rows], preprocessing, OnnxRuntime(graph), target)
 

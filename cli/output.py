@@ -42,7 +42,7 @@ def print_manifest(manifest: "Manifest") -> None:
     facts = {
         "Fingerprint": manifest.fingerprint,
         "Backbone": f"{manifest.backbone}, at {size.height}x{size.width}",
-        "Precisions": ", ".join(name for name, file in GRAPHS.items() if file in manifest.checksums),
+        "Precisions": ", ".join(manifest.precisions or [name for name in GRAPHS if GRAPHS[name] in manifest.checksums]),
         "Classes": some(manifest.classes),
         "Heads": some([domain or "(pooled)" for domain in manifest.heads]),
         "Selection": f"{rule.selection}, gamma {rule.gamma:g}, temperature {manifest.temperature:.2f}",

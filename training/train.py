@@ -8,7 +8,7 @@ import torch
 
 from ..models.arrays import Array, nest
 from ..models.bundle_files import check_destination
-from ..models.classifier.bundle import Bundle, Manifest
+from ..models.classifier.bundle import HOW_TO_GET_INT8, Bundle, Manifest
 from ..models.classifier.opinions import Opinions
 from ..models.classifier.screening import blank_features
 from ..models.encoders.encoder import Encoder
@@ -60,6 +60,7 @@ def train_bundle(
             _train(entries, out, settings, device, overwrite, resume)
         elif is_first():
             _with_unseen_figures(*_kept(entries, settings), "cpu").write(out, overwrite)
+            say(f"It serves in fp32. {HOW_TO_GET_INT8}")
     return Bundle.read(out, to_run=False)
 
 
@@ -146,15 +147,13 @@ def _measured_only(encoder: ContextEncoder, linear: Linear, data: Division, sett
     return _with_unseen_figures(replace(bundle, graphs={}), data, encoder.device.type, encoder)
 
 
-def add_int8(bundle: Bundle, encoder: Encoder, images: Array, z: Array, validation: Dataset, seed: int) -> bytes:
+def add_int8(bundle: Bundle, encoder: Encoder, images: Array, z: Array, validation: Dataset, seed: int) -> bytes | None:
     def rounded_graph(pixels: Array) -> bytes:
         return export_graph(with_rounded_weights(encoder.cpu(), pixels), pixels[:2])
 
-    graph = try_int8(bundle, images, z, seed, rounded_graph)
-    rough = features_of(validation.images, encoder.preprocessing, OnnxRuntime(graph))
-    bundle.manifest.int8_validation = figures(
-        bundle.predict(rough).probabilities, validation.labels
-    )  # only to be shown
+    if graph := try_int8(bundle, images, z, seed, rounded_graph):  # this figure is only shown, and decides nothing
+        rough = features_of(validation.images, encoder.preprocessing, OnnxRuntime(graph))
+        bundle.manifest.int8_validation = figures(bundle.predict(rough).probabilities, validation.labels)
     return graph
 
 
@@ -165,7 +164,9 @@ def _with_unseen_figures(bundle: Bundle, data: Division, device: str, encoder: E
     def answers(part: Dataset, doing: str) -> Array:
         if encoder:
             return bundle.predict(encoded(encoder, part, doing)).probabilities
-        return bundle.predict(features_of(part.images, preprocessing, bundle.runtime(device), doing)).probabilities
+        if (runtime := bundle.runtime(device)).precision != "fp32":
+            say(f"{doing} are in {runtime.precision}, as the bundle will serve")
+        return bundle.predict(features_of(part.images, preprocessing, runtime, doing)).probabilities
 
     if len(data.test):
         bundle.manifest.test = figures(answers(data.test, "Test features"), data.test.labels)

@@ -43,6 +43,10 @@ LACKING = {
         "images, and gain less by adapting. Labels from review teach and measure them."
     ),
 }
+HOW_TO_GET_INT8 = (
+    "INT8 is 1.5 to 4 times as fast on a CPU. `train` tries it for a new bundle, "
+    "and `import --reference FOLDER --precision int8` for a model of your own."
+)
 UNSERVABLE = (
     "With the objective arm, an image's features depend on the other images in its batch, and a server shares its "
     "batches among all clients. It is for comparison only: train with another objective to get a model that predicts."
@@ -225,7 +229,7 @@ class Bundle:
         if precision == "bf16":
             return Bf16Runtime(self.graphs["fp32"], threads)
         if precision not in self.graphs:
-            raise AcclimateError("This bundle has no INT8 encoder. Use the precision 'auto' or 'fp32'.")
+            raise AcclimateError(f"This bundle has no INT8 encoder, so use 'auto' or 'fp32'. {HOW_TO_GET_INT8}")
         return OnnxRuntime(self.graphs[precision], precision, threads)
 
     @classmethod

@@ -14,9 +14,8 @@ from .runtime import cores, in_batches_of
 
 @cache
 def _core() -> Any:
-    # Importing OpenVINO imports its model converter, which starts its telemetry, unless that import fails.
-    for name in ("openvino.tools.ovc", "openvino_telemetry"):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    # Importing OpenVINO starts its telemetry, unless that cannot be imported.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     with needs("bf16 on a CPU", "openvino"):
         import openvino
     return openvino.Core()

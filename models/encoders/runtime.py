@@ -145,7 +145,7 @@ def _cuda_fault() -> str | None:
         torch.ones(2, device="cuda").cumsum(0).tolist()
     except RuntimeError as error:
         fault = f"This build of torch cannot run on the GPU ({str(error).strip().splitlines()[0]})."
-        logger.warning("%s The CPU is used. docs/operations.md says which cards and drivers work", fault)
+        logger.warning("%s Only the CPU can be used. docs/operations.md says which cards and drivers work", fault)
         return fault
     return None
 

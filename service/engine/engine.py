@@ -7,9 +7,9 @@ import numpy as np
 
 from ...models.arrays import nest, unnest
 from ...models.bundle_files import GRAPHS
-from ...models.classifier.bundle import Bundle
+from ...models.classifier.bundle import HOW_TO_GET_INT8, Bundle
 from ...models.encoders.bf16 import has_bf16
-from ...models.encoders.runtime import Runtime, rounded
+from ...models.encoders.runtime import Precision, Runtime, rounded
 from ...models.errors import AcclimateError
 from ...models.images.preprocessing import Decode, Preprocessing
 from ...models.schemas.identity import StreamKey
@@ -52,6 +52,17 @@ class Engine:
             raise AcclimateError(f"The bundle {self.fingerprint} does not run ({cause}). Make it again.") from error
         self.runtime = {name: getattr(self._runtime, name) for name in ("engine", "device", "precision")}
 
+    def announce(self, asked_for: Precision) -> None:
+        """Logs how it runs, and what would be faster."""
+        precision, device = self._runtime.precision, self._runtime.device
+        logger.info("The bundle %s runs in %s on the %s", self.fingerprint, precision, device.upper())
+        if (asked_for, precision, device) != ("auto", "fp32", "cpu"):
+            return
+        if has_bf16():
+            logger.info("--precision bf16 may be about twice as fast on this processor. Compare with `evaluate` first")
+        elif self.manifest.precisions is None and self.manifest.backbone != "conv4":  # INT8 was never tried
+            logger.info(HOW_TO_GET_INT8)
+
     def shares_encoder(self, other: "Engine") -> bool:
         return self._encoder == other._encoder
 
@@ -76,10 +87,7 @@ class Engine:
 
 def _encoding(settings: ServerSettings, bundle: Bundle) -> tuple[Runtime, Decode]:
     runtime = bundle.runtime(settings.device, settings.precision, settings.threads, settings.cuda_speedup)
-    size, name = bundle.manifest.preprocessing, bundle.manifest.fingerprint
-    logger.info("The bundle %s runs in %s on the %s", name, runtime.precision, runtime.device.upper())
-    if (runtime.precision, runtime.device, settings.precision) == ("fp32", "cpu", "auto") and has_bf16():
-        logger.info("--precision bf16 may be about twice as fast on this processor. Compare with `evaluate` first")
+    size = bundle.manifest.preprocessing
     return runtime, _device_decoder(size) if "jpeg" in settings.cuda_speedup else size.pixels
 
 

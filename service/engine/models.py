@@ -113,6 +113,7 @@ class Models:
     def _load(self, fingerprint: str, engines: dict[str, Engine]) -> None:
         if fingerprint not in engines:
             engine = Engine(self._settings, self._shelf.bundle(fingerprint), list(engines.values()))
+            engine.announce(self._settings.precision)
             register = partial(predictions.register_bundle, bundle=engine.bundle)
             self.classes_of = self._store.submit(SERVER, register, awaited=True).result()
             engines[fingerprint] = engine

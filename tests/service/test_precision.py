@@ -78,9 +78,45 @@ def check_bf16(bundle_path, shifted):
 
 
 def test_openvino_s_telemetry_is_never_loaded():
-    loaded = "print([name for name, module in sys.modules.items() if module and 'telemetry' in name])"
+    loaded = "print([name for name, module in sys.modules.items() if module and 'openvino_telemetry' in name])"
     script = f"import sys; from acclimate.models.encoders import bf16; bf16._cpu_has_it(); {loaded}"
+    script += "; from openvino import convert_model"  # the caller's own use of it still works
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "[]\n"
+
+
+def small_classifier(file, opset=17, batch="n", precision="f4", convolves=True):
+    random, make = np.random.default_rng(0), onnx.helper
+    sizes = {"first": (16, 3, 8, 8) if convolves else (192, 16), "head": (16, 4)}
+    weights = [onnx.numpy_helper.from_array(random.normal(0, 0.1, s).astype(precision), n) for n, s in sizes.items()]
+    steps = (
+        [("Conv", ["x", "first"]), ("Flatten", ["0"])]
+        if convolves
+        else [("Flatten", ["x"]), ("MatMul", ["0", "first"])]
+    )
+    steps += [("Relu", ["1"]), ("Gemm", ["2", "head", "bias"])]
+    weights.append(onnx.numpy_helper.from_array(np.zeros(4, precision), "bias"))
+    nodes = [make.make_node(kind, inputs, [str(i)]) for i, (kind, inputs) in enumerate(steps)]
+    kind = make.np_dtype_to_tensor_dtype(np.dtype(precision))
+    ends = (
+        [make.make_tensor_value_info(name, kind, [batch, *shape])] for name, shape in (("x", (3, 8, 8)), ("3", (4,)))
+    )
+    graph = make.make_graph(nodes, "own", *ends, weights)
+    onnx.save(make.make_model(graph, opset_imports=[make.make_opsetid("", opset)], ir_version=7), file)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("form", "told"),
+    [
+        ({"opset": 11}, "INT8 agrees"),
+        ({"precision": "f2"}, "INT8 is left out, because this graph cannot be quantised"),
+        ({"batch": 4, "convolves": False}, "fixed batch of 4"),
+    ],
+)
+def test_an_awkward_graph_gets_int8_or_keeps_fp32_with_a_reason(form, told, digits, tmp_path):
+    options = "--out", tmp_path / "bundle", "--precision", "int8", "--reference", digits / "upright" / "one"
+    assert told in run("import", small_classifier(tmp_path / "own.onnx", **form), *options).stderr
+    assert Bundle.read(tmp_path / "bundle").runtime("cpu").precision == ("int8" if "opset" in form else "fp32")
 
 
 def test_an_imported_model_gets_int8_only_if_it_is_asked_for(digits, tmp_path):

@@ -8,6 +8,8 @@ from acclimate.models.encoders.runtime import OnnxRuntime
 from acclimate.training.data import cache
 from acclimate.training.data.dataset import Entry
 from acclimate.training.data.features import features_of, readable
+from acclimate.training.export import graph
+from acclimate.training.export.quantise import matched
 
 
 @pytest.fixture(autouse=True)
@@ -62,4 +64,15 @@ def test_it_is_bounded_and_survives_damage(folder, monkeypatch):
     assert [value is not None for value in cache.look_up([bytes([n]) for n in range(10)])] == [False] * 7 + [True] * 3
     assert (folder / "cache.db").stat().st_size < 70_000
     (folder / "cache.db").write_bytes(b"damaged" * 1000)
-    assert cache.remembered(b"key", lambda: b"made") == b"made"
+    assert cache.remembered(b"key", lambda: b"made") == b"made" == cache.look_up([b"key"])[0]
+    (folder / "cache.db").write_bytes((folder / "cache.db").read_bytes().replace(b"made", b"maze"))
+    assert cache.look_up([b"key"]) == [None]
+
+
+def test_a_graph_that_is_kept_for_an_encoder_that_only_looks_the_same_is_made_again(bundle, monkeypatch):
+    encoder, pixels = bundle.encoder("cpu"), np.random.default_rng(0).integers(0, 256, (2, 12, 12, 3), np.uint8)
+    z, made = bundle.runtime("cpu")(pixels), []
+    monkeypatch.setattr(graph, "_exported", lambda *_: made.append(1) or bundle.graphs["fp32"])
+    monkeypatch.setattr(graph, "key_of", lambda *_: b"key")
+    cache.keep({b"key": matched(bundle.graphs["fp32"], z, z - 9)})
+    assert [graph.export_graph(encoder, pixels) for _ in range(2)] == [bundle.graphs["fp32"]] * 2 and made == [1]

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cache
@@ -61,7 +62,7 @@ def look_up(keys: Sequence[bytes | None]) -> list[bytes | None]:
     def read(db: sqlite3.Connection) -> None:
         for i, key in enumerate(keys):
             if key and (row := db.execute("SELECT value FROM entries WHERE key = ?", [key]).fetchone()):
-                found[i] = row[0]
+                found[i] = row[0][4:] if row[0][:4] == _checksum(row[0][4:]) else None
         # An update rewrites the whole row, so it is made once an hour at most.
         hits = ((now, key, now - 3600) for key, value in zip(keys, found, strict=True) if value)
         db.executemany("UPDATE entries SET used = ? WHERE key = ? AND used < ?", hits)
@@ -73,7 +74,7 @@ def look_up(keys: Sequence[bytes | None]) -> list[bytes | None]:
 
 def keep(values: Mapping[bytes | None, bytes]) -> None:
     def write(db: sqlite3.Connection) -> None:
-        rows = ((key, time.time(), _ROW_BYTES + len(value), value) for key, value in values.items() if key)
+        rows = ((key, time.time(), _ROW_BYTES + len(v), _checksum(v) + v) for key, v in values.items() if key)
         db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
         db.execute(_EVICT, [BUDGET])
 
@@ -81,14 +82,23 @@ def keep(values: Mapping[bytes | None, bytes]) -> None:
         _using(write)
 
 
+def _checksum(value: bytes) -> bytes:
+    """SQLite does not notice damage within a value."""
+    return zlib.crc32(value).to_bytes(4)
+
+
 def _using(work: Callable[[sqlite3.Connection], None]) -> None:
     """A cache that is full, damaged or read-only costs only time."""
     if file := _file():
         with suppress(sqlite3.Error, OSError, OverflowError):
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with closing(sqlite3.connect(file)) as db, db:
-                db.executescript(_SCHEMA)
-                work(db)
+            try:
+                with closing(sqlite3.connect(file)) as db, db:
+                    db.executescript(_SCHEMA)
+                    work(db)
+            except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                    file.unlink()
 
 
 def _file() -> Path | None:

@@ -87,9 +87,9 @@ def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool)
         parts = (slice(start, start + _CHECKED_AT_ONCE) for start in range(0, len(entries), _CHECKED_AT_ONCE))
         digests = (one for part in parts for one in decoders.map(digest, entries[part], known[part]))
         found = list(track(digests, len(entries), "Checking images"))
-    cache.keep(
-        {key: one for key, was, one in zip(keys, known, found, strict=True) if isinstance(one, bytes) and not was}
-    )
+    new = {i: one for i, one in enumerate(found) if isinstance(one, bytes) and not known[i]}
+    now = cache.image_keys([entries[i].image for i in new], preprocessing, "digest")  # it may have changed meanwhile
+    cache.keep({key: new[i] for i, key in zip(new, now, strict=True) if key == keys[i]})
     lit = {entry.domain for entry, one in zip(entries, found, strict=True) if isinstance(one, bytes) and one[-1]}
     faults = [one for one in found if isinstance(one, str)]
     for fault in faults:

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from ...models.arrays import Array
 from ...models.encoders.encoder import Encoder
 from ...models.encoders.runtime import OnnxRuntime, TorchRuntime
 from ...models.errors import AcclimateError
-from ..data.cache import key_of, remembered
+from ..data.cache import keep, key_of, look_up
 
 TOLERANCE = 1e-3
 
@@ -20,8 +21,12 @@ def export_graph(encoder: Encoder, pixels: Array) -> bytes:
     """Exports an encoder that is on the CPU, and checks the graph against it on the given images."""
     weights = (np.ascontiguousarray(tensor).tobytes() for tensor in encoder.tensors().values())
     described = repr(encoder), json.dumps(encoder.config, default=str), encoder.preprocessing.model_dump_json()
-    graph = remembered(key_of(*described, *weights), lambda: _exported(encoder, pixels))
-    check_graph(graph, encoder, pixels)
+    if graph := look_up([key := key_of(*described, *weights)])[0]:
+        with suppress(AcclimateError):  # a description can miss a difference, such as the number of attention heads
+            check_graph(graph, encoder, pixels)
+            return graph
+    check_graph(graph := _exported(encoder, pixels), encoder, pixels)
+    keep({key: graph})
     return graph
 
 

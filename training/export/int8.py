@@ -20,7 +20,7 @@ MAX_SHIFT = 0.5  # on the field sets, one of 0.6 cost a new site 4 points, and n
 
 def try_int8(
     bundle: Bundle, images: Array, z: Array, seed: int, rounded_graph: Callable[[Array], bytes] | None = None
-) -> bytes:
+) -> bytes | None:
     """Makes an INT8 graph, given source images and their fp32 features, and adds it to the bundle if it passes.
 
     From some pixels, `rounded_graph` gives an fp32 graph whose convolutions quantise better.
@@ -35,11 +35,14 @@ def try_int8(
             return quantised_products(exact)
         return quantised_convolutions(rounded_graph(pixels) if rounded_graph else exact, pixels)
 
-    graph = remembered(key_of(exact, pixels.tobytes(), str(bool(rounded_graph))), quantised)
-    sample = rows[:SAMPLE]
-    graph = matched(graph, features_of(images[sample], preprocessing, OnnxRuntime(graph)), z[sample])
-    rough = features_of(images[rows], preprocessing, OnnxRuntime(graph), "Checking INT8")
     bundle.graphs.pop("int8", None)
+    try:
+        graph, sample = remembered(key_of(exact, pixels.tobytes(), str(bool(rounded_graph))), quantised), rows[:SAMPLE]
+        graph = matched(graph, features_of(images[sample], preprocessing, OnnxRuntime(graph)), z[sample])
+        rough = features_of(images[rows], preprocessing, OnnxRuntime(graph), "Checking INT8")
+    except Exception as error:  # the quantiser's errors share no class, and the model is worth having without it
+        say(f"INT8 is left out, because this graph cannot be quantised: {error!s:.300}")
+        return None
     if fault := int8_fault(bundle, rough, z[rows]):
         say(f"INT8 {fault} on {len(rows):,} source images, so it is left out")
     else:

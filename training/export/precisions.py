@@ -1,5 +1,7 @@
 """Which precisions a newly trained bundle may serve in."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ...models.arrays import Array, unit
@@ -16,8 +18,10 @@ LEAST_COSINE = 0.999  # with fp32's features, for bf16's to stand in for them in
 
 def training_runtime(graph: bytes, pixels: Array) -> Runtime:
     exact = OnnxRuntime(graph)
-    if has_bf16() and (unit((quick := Bf16Runtime(graph))(pixels)) * unit(exact(pixels))).sum(1).min() >= LEAST_COSINE:
-        return quick
+    with suppress(RuntimeError):  # OpenVINO cannot run every graph
+        if has_bf16():
+            cosines = (unit((quick := Bf16Runtime(graph))(pixels)) * unit(exact(pixels))).sum(1)
+            return quick if cosines.min() >= LEAST_COSINE else exact
     return exact
 
 
@@ -27,7 +31,8 @@ def rank_precisions(bundle: Bundle, images: Array, seed: int) -> None:
     if has_bf16():
         sample, preprocessing = np.random.default_rng(seed).permutation(images)[:SAMPLE], bundle.manifest.preprocessing
         both = (features_of(sample, preprocessing, runtime) for runtime in (Bf16Runtime(graph), OnnxRuntime(graph)))
-        if agreement(bundle, *both) >= LEAST_AGREEMENT:
-            passed.insert(0 if is_transformer(graph) else len(passed), "bf16")
+        with suppress(RuntimeError):
+            if agreement(bundle, *both) >= LEAST_AGREEMENT:
+                passed.insert(0 if is_transformer(graph) else len(passed), "bf16")
     bundle.manifest.precisions = [*passed, "fp32"]  # type: ignore[list-item]
     say(f"On a CPU, this bundle serves in the first of these that the machine has: {', '.join([*passed, 'fp32'])}")

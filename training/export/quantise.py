@@ -10,9 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.version_converter
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 
 from ...models.arrays import Array
+
+_PER_CHANNEL_OPSET = 13
 
 
 def is_transformer(graph: bytes) -> bool:
@@ -28,6 +31,8 @@ def is_transformer(graph: bytes) -> bool:
 def quantised_convolutions(graph: bytes, pixels: Array) -> bytes:
     """QDQ with per-channel weights, calibrated on some source images. It stays in integers from end to end."""
     model = onnx.load_from_string(graph)
+    if any(own.version < _PER_CHANNEL_OPSET for own in model.opset_import if not own.domain):
+        model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
     options = {"quant_format": QuantFormat.QDQ, "activation_type": QuantType.QUInt8}
     kinds = ["Conv", "Add", "MaxPool", "Relu"]
     return _written_by(quantize_static, model, _Calibration(model, pixels), op_types_to_quantize=kinds, **options)
@@ -39,6 +44,8 @@ def quantised_products(graph: bytes) -> bytes:
     The graph takes one image at a time, or an image's features would depend on the others in its batch.
     """
     model = onnx.load_from_string(graph)
+    if (size := model.graph.input[0].type.tensor_type.shape.dim[0].dim_value) > 1:
+        raise ValueError(f"with its fixed batch of {size}, each answer would depend on the other images")
     del model.graph.value_info[:]
     for end in (model.graph.input[0], model.graph.output[0]):
         if (shape := end.type.tensor_type.shape.dim) and not shape[0].dim_value:

@@ -1,6 +1,5 @@
 """The old bundle against the new, on labels that were held back."""
 
-import math
 from typing import Self
 
 import numpy as np
@@ -42,7 +41,7 @@ class Improvement(BaseModel):
 def summary_of(overall: Compared | None) -> str:
     if not overall:
         return "The new bundle is not shown to be better: the old one has learnt from all these labels already."
-    low, high = math.floor(100 * overall.gain.low), math.ceil(100 * overall.gain.high)
+    low, high = round(100 * overall.gain.low), round(100 * overall.gain.high)
     if overall.gain.low > 0:
         return f"The new bundle is better, by {low or 'up'} to {high} points."
     if overall.gain.high < 0:
