@@ -121,10 +121,10 @@ def import_model(
     image_size: Annotated[str | None, Option(metavar="N|HxW", help="Default: the model's own.")] = None,
     mean: Annotated[str | None, Option(metavar="R,G,B", help="Default: the model's own, or ImageNet's.")] = None,
     std: Annotated[str | None, Option(metavar="R,G,B", help="Default: the model's own, or ImageNet's.")] = None,
-    resize: Annotated[str | None, Option(help="stretch or crop. Default: the model's own, or stretch.")] = None,
+    resize: Annotated[str | None, Option(help="stretch, crop or stretch-crop. Default: the model's own.")] = None,
     crop_fraction: Annotated[float | None, Option(help="With --resize crop. Default: 0.875, or 224 of 256.")] = None,
     interpolation: Annotated[
-        str | None, Option(help="bilinear or bicubic. Default: the model's own, or bilinear.")
+        str | None, Option(help="bilinear, bicubic, nearest or lanczos. Default: the model's own, or bilinear.")
     ] = None,
     precision: Annotated[
         Literal["fp32", "int8"], Option(help="int8 is 1.5 to 4 times as fast on a CPU, and changes a few answers.")

@@ -111,7 +111,9 @@ class TrainingSettings(ModelSettings):
     batch_size: int = Field(default=48, ge=1)
     learning_rate: Positive | None = None
     augment: Literal["full", "crop", "none"] | None = None
-    regularisers: Annotated[list[Literal["swad", "mixstyle", "freeze-early"]], BeforeValidator(_separated)] = []
+    regularisers: Annotated[list[Literal["swad", "mixstyle", "freeze-early"]], BeforeValidator(_separated)] = Field(
+        default=[]
+    )
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
