@@ -22,7 +22,7 @@ TENT_BATCH, TENT_RATE = 64, 2.5e-4  # the paper's, for ImageNet
 
 
 class Network(nn.Module):
-    """A copy of the encoder and the pooled head. Batch norm starts out with the sources' statistics."""
+    """A copy of the encoder and the pooled head. Until it is told otherwise, batch norm uses its stored statistics."""
 
     def __init__(self, bundle: Bundle, device: str) -> None:
         super().__init__()
