@@ -1,4 +1,4 @@
-"""Where choosing a head is worth having: with our corrected heads, with the DRM paper's independent ones, and after `improve`.
+"""Where choosing a head is worth having: with corrected heads, with independent ones, and after `improve`.
 
 python -m benchmarks.heads WORK [--family NAME]...
 """
