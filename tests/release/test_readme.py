@@ -22,7 +22,6 @@ def test_the_readme_s_examples_run(digits, tmp_path):
     for site, domain in zip("abc", ("upright", "leaning", "turned"), strict=True):
         shutil.copytree(digits / domain, tmp_path / f"photos/site-{site}", ignore=shutil.ignore_patterns("[1-9]?.png"))
     Image.open(digits / "turned/one/0.png").save(tmp_path / "cat.jpg")
-    (tmp_path / "labels.csv").write_text("ref,label\none/0.png,one\n")
     port = free_port()
     text = (ROOT / "README.md").read_text().replace(":8000", f":{port}")
     variables = {"ACCLIMATE_PORT": port, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
@@ -39,6 +38,8 @@ def test_the_readme_s_examples_run(digits, tmp_path):
                 servers.enter_context(stopped_after(subprocess.Popen(f"exec {command}", shell=True, **here)))
                 eventually(ready)
             else:
+                if command.startswith("acclimate label"):
+                    (tmp_path / "labels.csv").write_text("ref,label\none/0.png,one\n")
                 printed += subprocess.check_output(command, shell=True, **here)
         [program] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
         labels = subprocess.check_output([sys.executable, "-c", program], **here).split()

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import timm
@@ -10,7 +12,7 @@ from acclimate.training.fitting.balance import Balance
 from acclimate.training.fitting.bilevel import Learner
 from acclimate.training.fitting.checkpoints import Checkpoint
 from acclimate.training.fitting.loop import fine_tune
-from acclimate.training.fitting.regularisers import mixed_styles
+from acclimate.training.fitting.regularisers import freeze_early, mixed_styles
 from acclimate.training.fitting.start import start
 from acclimate.training.settings import TrainingSettings
 
@@ -70,6 +72,12 @@ def test_a_regularised_run_resumes_exactly(tuned):
         tuned(["swad", "mixstyle"], stop_after=4)
     resumed = tuned(["swad", "mixstyle"], resume=True)
     assert 4 not in resumed and (resumed[10][name] == whole[name]).all()
+
+
+def test_freeze_early_takes_a_stage_that_ends_in_a_layer_with_no_weights():
+    encoder = SimpleNamespace(backbone=timm.create_model("legacy_xception"))
+    freeze_early(encoder)
+    assert not encoder.backbone.conv1.weight.requires_grad and encoder.backbone.conv4.pointwise.weight.requires_grad
 
 
 def test_a_regulariser_is_refused_where_it_cannot_work(tuned):

@@ -32,6 +32,8 @@ def check_steps(settings: TrainingSettings) -> None:
             f"The objective {name} takes a step of its own, which second-order training cannot follow. "
             "Choose first-order or joint."
         )
+    if processes() > 1 and "mixstyle" in settings.regularisers:
+        raise AcclimateError("mixstyle needs the whole batch in one process. Leave out torchrun.")
     if processes() > 1 and second_order:
         raise AcclimateError("Second-order training runs in one process. Leave out torchrun, or choose first-order.")
     if processes() > 1 and name in (*OWN_STEP, "arm"):

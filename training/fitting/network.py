@@ -1,7 +1,7 @@
 """All that is trained: an encoder, its adapters if it has any, its heads, and an objective's own state."""
 
 import copy
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -39,7 +39,8 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Outputs:
         changed = self.adapters.folded(self.encoder) if self.adapters else {}
         context = {"domains": len(batch.environments)} if isinstance(self.encoder, ContextEncoder) else {}
-        with torch.autocast(batch.pixels.device.type, torch.bfloat16, enabled=self.bf16), self._styles(batch):
+        styles = mixing_styles(self.encoder, self.objective.random()) if self.mixes_styles else nullcontext()
+        with torch.autocast(batch.pixels.device.type, torch.bfloat16, enabled=self.bf16), styles:
             z = functional_call(self.encoder, changed, (batch.pixels,), context)
         z = gathered(z.to(self.pooled.dtype), batch.labels.numel()).unflatten(0, batch.labels.shape)
         extended = nn.functional.pad(z, (0, 1), value=1.0)
@@ -57,12 +58,6 @@ class Network(nn.Module):
         """MAP's ω: everything that is trained but the adapters."""
         trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
         return {name: weight for name, weight in trained if not name.startswith("adapters.")}
-
-    def _styles(self, batch: Batch) -> AbstractContextManager[None]:
-        """The batch is the seed, so that a resumed run draws as the first did."""
-        if not self.mixes_styles:
-            return nullcontext()
-        return mixing_styles(self.encoder, np.random.default_rng(batch.pixels[:, 0, 0].flatten().tolist()))
 
     def heads(self) -> Linear:
         joined = torch.cat([self.pooled + self.corrections, self.pooled[None]]).numpy(force=True)

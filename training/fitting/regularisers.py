@@ -16,18 +16,20 @@ MIX_CHANCE, MIX_SHAPE = 0.5, 0.1  # MixStyle's own
 
 
 def early_stages(encoder: Encoder) -> list[nn.Module]:
-    stages = [stage for stage in getattr(encoder.backbone, "feature_info", ()) if stage["reduction"] in EARLY]
-    if not stages or not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.modules()):
+    layers, described = dict(encoder.backbone.named_modules()), getattr(encoder.backbone, "feature_info", ())
+    names = [stage["module"] for stage in described if stage["reduction"] in EARLY]
+    if not (names and layers.keys() >= {*names} and any(isinstance(one, nn.BatchNorm2d) for one in layers.values())):
         raise AcclimateError("mixstyle and freeze-early need a timm backbone with batch norm, such as a ResNet.")
-    return [encoder.backbone.get_submodule(stage["module"]) for stage in stages]
+    return [layers[name] for name in names]
 
 
 def freeze_early(encoder: Encoder) -> None:
     """Everything up to the end of the early stages."""
-    *_, last = early_stages(encoder)[-1].parameters()
-    for weight in encoder.parameters():
-        weight.requires_grad_(False)
-        if weight is last:
+    *_, last = early_stages(encoder)[-1].modules()
+    for layer in encoder.backbone.modules():
+        for weight in layer.parameters(recurse=False):
+            weight.requires_grad_(False)
+        if layer is last:
             return
 
 
@@ -41,6 +43,8 @@ def mixing_styles(encoder: Encoder, random: np.random.Generator) -> Iterator[Non
 
 
 def _mixed_at_random(random: np.random.Generator, _: nn.Module, __: object, maps: Tensor) -> Tensor:
+    if maps[0, 0].numel() == 1:  # it has no spread
+        return maps
     shares = torch.tensor(random.beta(MIX_SHAPE, MIX_SHAPE, len(maps))).to(maps)
     return mixed_styles(maps, random.permutation(len(maps)).tolist(), shares)
 
