@@ -106,9 +106,8 @@ def test_the_lowest_versions_train_serve_and_pass_the_server_s_tests(clone, tmp_
     with environment(tmp_path) as programs:
         uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache", "--python", programs / "python"]
         subprocess.run([*uv, "--resolution", "lowest-direct", "-r", "pyproject.toml"], cwd=clone, check=True)
-        subprocess.run(
-            [*uv, "--editable", clone, "hypothesis", "psutil", "pyarrow", "pytest", "scikit-learn"], check=True
-        )
+        for_tests = "hypothesis", "openvino", "psutil", "pyarrow", "pytest", "scikit-learn"
+        subprocess.run([*uv, "--editable", clone, *for_tests], check=True)
         bounds = tomllib.loads((clone / "pyproject.toml").read_text())["project"]["dependencies"]
         installed = subprocess.check_output([programs / "pip", "freeze"], text=True).lower().replace("_", "-")
         for name, _, lowest in (re.match(r"([\w-]+)(\[.*\])?>=([^;]*)", bound).groups() for bound in bounds):
