@@ -82,6 +82,18 @@ def keep(values: Mapping[bytes | None, bytes]) -> None:
         _using(write)
 
 
+def keep_unchanged(
+    values: Mapping[int, bytes],
+    images: Sequence[object],
+    keys: Sequence[bytes | None],
+    preprocessing: Preprocessing,
+    purpose: str,
+) -> None:
+    """Values by their images' rows. A file that changed while it was read must leave nothing under its old key."""
+    now = image_keys([images[i] for i in values], preprocessing, purpose)
+    keep({key: value for (i, value), key in zip(values.items(), now, strict=True) if key == keys[i]})
+
+
 def _checksum(value: bytes) -> bytes:
     """SQLite does not notice damage within a value."""
     return zlib.crc32(value).to_bytes(4)

@@ -38,9 +38,8 @@ def features_of(images: Array, preprocessing: Preprocessing, runtime: Runtime, d
         batches = track(batches, -(-len(missing) // BATCH), doing)
     for i, z in zip(missing, chain.from_iterable(batches), strict=True):
         rows[i] = z.tobytes()
-    if identity:  # a file that changed while it was read must not leave its features under its old key
-        now = cache.image_keys(list(images[missing]), preprocessing, identity)
-        cache.keep({key: rows[i] or b"" for i, key in zip(missing, now, strict=True) if key == keys[i]})
+    if identity:
+        cache.keep_unchanged({i: rows[i] or b"" for i in missing}, list(images), keys, preprocessing, identity)
     return np.stack([np.frombuffer(row or b"", np.float16) for row in rows], dtype=np.float32)
 
 
@@ -82,14 +81,14 @@ def readable(entries: Sequence[Entry], preprocessing: Preprocessing, skip: bool)
             return str(error)
         return hashlib.sha256(pixels.tobytes()).digest()[:8] + bytes([int(pixels.max()) > _NEARLY_BLACK])
 
-    known = cache.look_up(keys := cache.image_keys([entry.image for entry in entries], preprocessing, "digest"))
+    images = [entry.image for entry in entries]
+    known = cache.look_up(keys := cache.image_keys(images, preprocessing, "digest"))
     with ThreadPoolExecutor(cores()) as decoders:
         parts = (slice(start, start + _CHECKED_AT_ONCE) for start in range(0, len(entries), _CHECKED_AT_ONCE))
         digests = (one for part in parts for one in decoders.map(digest, entries[part], known[part]))
         found = list(track(digests, len(entries), "Checking images"))
     new = {i: one for i, one in enumerate(found) if isinstance(one, bytes) and not known[i]}
-    now = cache.image_keys([entries[i].image for i in new], preprocessing, "digest")  # it may have changed meanwhile
-    cache.keep({key: new[i] for i, key in zip(new, now, strict=True) if key == keys[i]})
+    cache.keep_unchanged(new, images, keys, preprocessing, "digest")
     lit = {entry.domain for entry, one in zip(entries, found, strict=True) if isinstance(one, bytes) and one[-1]}
     faults = [one for one in found if isinstance(one, str)]
     for fault in faults:
