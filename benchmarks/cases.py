@@ -6,7 +6,7 @@ Without --family, it trains the usual families of the data that it is given.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -17,16 +17,16 @@ from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.classifier.opinions import Opinions
 from acclimate.models.encoders.runtime import OnnxRuntime
 from acclimate.models.schemas.rule import Rule
-from acclimate.training.data.dataset import Dataset
+from acclimate.training.data.dataset import Dataset, Entry
 from acclimate.training.data.features import features_of, pixel_batches
 from acclimate.training.data.listing import list_images
-from acclimate.training.data.split import divide
+from acclimate.training.data.split import Division, divide
 from acclimate.training.export.graph import export_graph
 from acclimate.training.fitting.balance import Balance
 from acclimate.training.fitting.calibration import complete_heads
 from acclimate.training.fitting.probe import choose_decay, fit_heads
 from acclimate.training.fitting.sources import describe_sources, mean_features
-from acclimate.training.fitting.start import start
+from acclimate.training.fitting.start import Start, start
 from acclimate.training.settings import TrainingSettings
 from acclimate.training.train import assemble, train_bundle
 
@@ -103,6 +103,19 @@ def _keep(place: Path, bundle: Bundle, data: Dataset, z: Array, validation: Data
     np.savez(place.with_suffix(".npz"), domains=data.domains, **columns)
 
 
+def frozen_bundle(
+    first: Start, graph: bytes, entries: list[Entry], z_of: Mapping[str, Array], target: str
+) -> tuple[Bundle, Division]:
+    """As `train --freeze-encoder --holdout` makes it, given each image's features."""
+    settings = first.settings.with_defaults(holdout=[target])
+    division = divide(entries, first.encoder.preprocessing, settings)
+    train, validation = division.train, division.validation
+    z_train, z_validation = (np.stack([z_of[path] for path in part.images]) for part in (train, validation))
+    balance = Balance.of(train, domain_heads=True)
+    heads = fit_heads(z_train, train, balance, choose_decay(z_train, train, balance, z_validation, validation))
+    return assemble(first.encoder, graph, heads, z_train, train, z_validation, validation, settings), division
+
+
 def train_frozen(work: Path, family: str, folder: Path) -> None:
     """As `train --freeze-encoder` does for each held-out domain, but with the features computed once."""
     data, place = Dataset.of(entries := list_images(folder)), work / family / folder.name
@@ -116,17 +129,11 @@ def train_frozen(work: Path, family: str, folder: Path) -> None:
         cached.parent.mkdir(parents=True, exist_ok=True)
         np.save(cached, features_of(data.images, preprocessing, OnnxRuntime(graph), folder.name).astype(np.float16))
     z = np.load(cached).astype(np.float32)
-    row_of = {path: row for row, path in enumerate(data.images)}
+    z_of = dict(zip(data.images, z, strict=True))
     for target in data.domains:
-        settings = first.settings.with_defaults(holdout=[target])
-        division = divide(entries, preprocessing, settings)
-        train, validation = division.train, division.validation
-        z_train, z_validation = (z[[row_of[path] for path in part.images]] for part in (train, validation))
-        balance = Balance.of(train, domain_heads=True)
-        heads = fit_heads(z_train, train, balance, choose_decay(z_train, train, balance, z_validation, validation))
-        bundle = assemble(encoder, graph, heads, z_train, train, z_validation, validation, settings)
+        bundle, division = frozen_bundle(first, graph, entries, z_of, target)
         bundle.write(place / target, overwrite=True)
-        _keep(place / target, bundle, data, z, validation)
+        _keep(place / target, bundle, data, z, division.validation)
 
 
 def _trained(place: Path, folder: Path, **options: object) -> None:

@@ -17,18 +17,14 @@ from acclimate.models.encoders.runtime import TorchRuntime, choose_device
 from acclimate.training.data.dataset import Dataset, Entry
 from acclimate.training.data.features import features_of
 from acclimate.training.data.listing import list_images
-from acclimate.training.data.split import divide
 from acclimate.training.evaluation.replay import DEFAULTS, METHODS, replay
 from acclimate.training.evaluation.scenarios import SCENARIOS
-from acclimate.training.fitting.balance import Balance
-from acclimate.training.fitting.probe import choose_decay, fit_heads
 from acclimate.training.fitting.start import start
 from acclimate.training.intervals import paired, wilson
 from acclimate.training.progress import say
 from acclimate.training.settings import TrainingSettings
-from acclimate.training.train import assemble
 
-from .cases import RESNET
+from .cases import RESNET, frozen_bundle
 from .papers.runs import kept
 from .tables import percent, points, print_table
 
@@ -71,16 +67,11 @@ def targets(work: Path, folder: Path, images: int, image_size: int, held_out: sl
     first = start(TrainingSettings(backbone=RESNET, image_size=image_size, freeze_encoder=True))
     encoder, preprocessing = first.encoder.place(choose_device("auto")), first.encoder.preprocessing
     z = kept(place / "features", lambda: features_of(data.images, preprocessing, TorchRuntime(encoder), folder.name))
-    row_of = {path: row for row, path in enumerate(data.images)}
+    z_of = dict(zip(data.images, z, strict=True))
 
     def fitted(domain: str) -> tuple[Bundle, Dataset, Array]:
-        settings = first.settings.with_defaults(holdout=[domain])
-        division = divide(entries, preprocessing, settings)
-        train, validation, target = parts = division.train, division.validation, division.held_out
-        z_train, z_validation, z_target = (z[[row_of[path] for path in part.images]] for part in parts)
-        balance = Balance.of(train, domain_heads=True)
-        heads = fit_heads(z_train, train, balance, choose_decay(z_train, train, balance, z_validation, validation))
-        return assemble(encoder, b"", heads, z_train, train, z_validation, validation, settings), target, z_target
+        bundle, division = frozen_bundle(first, b"", entries, z_of, domain)
+        return bundle, division.held_out, np.stack([z_of[path] for path in division.held_out.images])
 
     for domain in data.domains[held_out]:
         yield Target(place / domain, *kept(place / domain / "bundle", partial(fitted, domain)))
