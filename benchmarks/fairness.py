@@ -73,7 +73,8 @@ def main() -> None:
             )
             return beside(case, Scene(arguments.bundle, bundle, z, files, Path(scratch, "store.db")), keys)
 
-    header = ["One key", "It got", "Median wait (s)", "Longest (s)", "Refused, unrecorded or lost", "Server (MB)"]
+    header = ["The greedy client", "Its responses", "Median wait, s", "Longest wait, s"]
+    header += ["Refused, unrecorded or lost", "Server memory, MB"]
     print_table("A bystander's images", header, (row(case) for case in CASES if arguments.only in case.title))
 
 

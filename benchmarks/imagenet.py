@@ -50,9 +50,9 @@ def main() -> None:
             for bundle in bundles
         )
         frozen = accuracy(bundles[0].predict(z).probabilities.argmax(1), files)
-        rows.append([domain, len(z), *map(percent, (frozen, *adapted))])
-    header = ["Domain", "Images", "Frozen", "Adapted, no reference", "With PACS's photos, unlabelled"]
-    print_table(f"{arguments.model}: accuracy, %", header, rows)
+        rows.append([domain, *map(percent, (frozen, *adapted))])
+    header = ["Accuracy, %", "Frozen", "Adapting, with no reference", "With the unlabelled reference"]
+    print_table(arguments.model, header, rows)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -25,10 +24,21 @@ from acclimate.training.improving.improve import improved
 from acclimate.training.improving.sites import UNLABELLED, Site, SiteLabels
 
 from .cases import FAMILIES, FIELD, Case, cases, refitted
-from .tables import percent, points, print_table
+from .tables import Rows, percent, points, print_joined
 
 LABELS, ROUND, NEW_LABELS = 100, 50, 20
 LEAST = 250  # images of a site
+OWN_SITE = [
+    "Site",
+    "Old bundle, frozen",
+    "Old bundle, taught stream",
+    "New bundle, frozen",
+    "New bundle, new stream",
+    "New bundle, taught stream",
+    "New frozen minus old taught",
+    "Change on the sources",
+    "CPU seconds",
+]
 
 
 @dataclass(frozen=True)
@@ -61,9 +71,9 @@ def accuracy(case: Case, answerer: Bundle | Stream, rows: Array) -> float:
 
 def at_its_own_site(case: Case, seed: int) -> list[float]:
     own, old, sources = served(case, case.targets[0], seed), case.bundle, np.flatnonzero(case.held_back)
-    start = time.perf_counter()
+    start = time.process_time()
     new = improved(old, old.manifest.classes, [own.site])[0]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     carried = Stream(new, StreamSettings(), images=own.stream.counts()["images"])
     carried.inherit(own.stream.legacy(), own.site.features)
     answerers = old, own.stream, new, Stream(new, StreamSettings()), carried
@@ -99,39 +109,33 @@ def with_a_new_class(case: Case, seed: int) -> list[float] | None:
     renumbered, sources = replace(case, labels=labels), np.flatnonzero(case.held_back & ~is_new)
     return [
         accuracy(renumbered, new, later[is_new[later]]),
-        accuracy(renumbered, new, later[~is_new[later]]),
         accuracy(renumbered, new, np.flatnonzero(case.held_back & is_new)),
         accuracy(renumbered, new, sources) - accuracy(renumbered, smaller.bundle, sources),
     ]
 
 
-def report(family: str, found: list[Case], orders: range) -> None:
+def own_site_rows(found: list[Case], orders: range) -> Rows:
     own = {case.targets[0]: np.mean([at_its_own_site(case, seed) for seed in orders], 0) for case in found}
     own["Mean"] = np.mean(list(own.values()), 0)
-    header = [
-        "Site",
-        "Old",
-        "Taught stream",
-        "New",
-        "New stream",
-        "Carried over",
-        "New less taught",
-        "Sources",
-        "Seconds",
-    ]
-    rows = ([name, *map(percent, f[:5]), points(f[2] - f[1]), points(f[5]), f"{f[6]:.1f}"] for name, f in own.items())
-    print_table(f"{family}: at the site that gave the labels", header, rows)
+    return ([name, *map(percent, f[:5]), points(f[2] - f[1]), points(f[5]), f"{f[6]:.1f}"] for name, f in own.items())
 
-    runs = np.array([run for case in found for run in at_another_site(case, 0)])
+
+def other_site_rows(found: list[Case], orders: range) -> Rows:
+    runs = np.array([run for case in found for run in at_another_site(case, orders[0])])
     changes = {"Frozen": runs[:, 1] - runs[:, 0], "Adapting": runs[:, 3] - runs[:, 2]}
-    rows = ([name, len(c), points(c.mean()), points(c.min()), points(c.max())] for name, c in changes.items())
-    print_table(f"{family}: at a site that gave none", ["", "Pairs", "Mean", "Worst", "Best"], rows)
+    return ([name, len(c), points(c.mean()), points(c.min()), points(c.max())] for name, c in changes.items())
 
-    recalls = [run for case in found for seed in orders if (run := with_a_new_class(case, seed))]
-    means = [fmean(column) for column in zip(*recalls, strict=True)]
-    header = ["Runs", "Its recall", "The least", "Other classes", "Its recall at the sources", "Other classes there"]
-    row = [len(recalls), percent(means[0]), percent(min(recalls)[0]), *map(percent, means[1:3]), points(means[3])]
-    print_table(f"{family}: a new class", header, [row])
+
+def new_class_rows(found: list[Case], orders: range) -> Rows:
+    runs = np.array([run for case in found for seed in orders if (run := with_a_new_class(case, seed))])
+    recall, at_sources, change = runs.mean(0)
+    return {
+        "Runs": len(runs),
+        "Its recall at that site, %": percent(recall),
+        "The same, in the worst run": percent(runs[:, 0].min()),
+        "Its recall at the sources, %": percent(at_sources),
+        "Change in the other classes at the sources": points(change),
+    }.items()
 
 
 def main() -> None:
@@ -141,9 +145,16 @@ def main() -> None:
     parser.add_argument("--orders", type=int, default=3)
     arguments = parser.parse_args()
     threadpool_limits(1, "blas")
-    for family in arguments.family or FIELD:
-        found = [case for case in cases(arguments.work, family) if len(case.rows(case.targets[0])) >= LEAST]
-        report(family, found, range(arguments.orders))
+    found = {
+        family: [case for case in cases(arguments.work, family) if len(case.rows(case.targets[0])) >= LEAST]
+        for family in arguments.family or FIELD
+    }
+    for title, header, rows in (
+        ("At the site that gave the labels", OWN_SITE, own_site_rows),
+        ("At a site that gave none", ["", "Pairs", "Mean", "Worst", "Best"], other_site_rows),
+        ("A new class", ["", "Result"], new_class_rows),
+    ):
+        print_joined(title, header, {family: rows(own, range(arguments.orders)) for family, own in found.items()})
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from acclimate.models.streams.stream import Stream
 
 from .cases import USUAL, Case, cases
 from .replays import orders
-from .tables import print_table
+from .tables import percent, print_table
 
 EVERY, DELAY = 20, 200
 
@@ -49,8 +49,9 @@ def main() -> None:
     for family in USUAL:
         places = [(case, domain) for case in cases(work, family) for domain in case.targets]
         found = [accuracies(case, order) for case, domain in places for order in orders(case, domain, "shuffled", 3)]
-        rows.append([family, *(f"{share:.1%}" for share in np.mean(found, 0))])
-    print_table("Accuracy", ["Model", "Frozen", "A head on the labels alone", "refit", "refit with the labels"], rows)
+        rows.append([f"`{family}`", *map(percent, np.mean(found, 0))])
+    header = ["Accuracy, %", "Frozen", "A head on the labels alone", "`refit`", "`refit` with the labels"]
+    print_table("Late labels", header, rows)
 
 
 if __name__ == "__main__":

@@ -24,9 +24,10 @@ from acclimate.training.evaluation.replay import whole_stats
 from .adaptation import estimate_figures, streams, summary
 from .cases import FIELD, Case, cases
 from .replays import Measured, Replay, orders
-from .tables import print_table
+from .tables import print_columns
 
 Constants = dict[tuple[ModuleType, str], float]
+ByFamily = dict[str, list[Measured]]
 SCENARIOS = ["shuffled", "long-tail", "rare"]  # what is gained, and where it is risked
 # The defaults, then each constant that trades gain for safety at a bolder and a more careful value.
 CANDIDATES: list[Constants] = [{}] + [
@@ -57,25 +58,19 @@ def merit(results: Sequence[Measured]) -> float:
     return fmean(one.gain if one.gain > 0 else HARM_WEIGHT * one.gain for one in results)
 
 
-def gains(found: dict[str, list[Case]], count: int) -> None:
+def gains(found: dict[str, list[Case]], count: int) -> tuple[ByFamily, ByFamily]:
+    """With the default constants, and with those that the other sets choose."""
     trials = []
     for constants in CANDIDATES:
         with changed(constants):
             trials.append({family: streams(own, "refit", SCENARIOS, count, False) for family, own in found.items()})
-    unseen: dict[str, list[Measured]] = {family: [] for family in found}
+    unseen: ByFamily = {family: [] for family in found}
     for name in dict.fromkeys(case.data_set for own in found.values() for case in own):
         best = np.argmax([merit([r for own in trial.values() for r in own if r.data_set != name]) for trial in trials])
         print(f"Without {name}:", {constant[1]: value for constant, value in CANDIDATES[best].items()} or "defaults")
         for family, own in trials[best].items():
             unseen[family] += [one for one in own if one.data_set == name]
-    columns = {
-        f"{family}, {how}": summary(own[family])
-        for family in found
-        for how, own in (("defaults", trials[0]), ("left out", unseen))
-    }
-    first = next(iter(columns.values()))
-    names = [name for name in first if "range" not in name and "estimate" not in name]
-    print_table("Gains", ["", *columns], ([name, *(column[name] for column in columns.values())] for name in names))
+    return trials[0], unseen
 
 
 @dataclass(frozen=True)
@@ -109,15 +104,14 @@ def best_estimate(seen: Sequence[Shuffled]) -> tuple[float, float]:
     return half_meaning, float(next(holding, DOUBTS[-1]))
 
 
-def estimates(answered: Sequence[Shuffled]) -> None:
+def estimates(answered: Sequence[Shuffled]) -> dict[str, dict[str, str]]:
     unseen: dict[str, list[Replay]] = {one.family: [] for one in answered}
     for name in dict.fromkeys(one.data_set for one in answered):
         half_meaning, doubt = best_estimate([one for one in answered if one.data_set != name])
         print(f"Without {name}: HALF_MEANING {half_meaning}, GREATEST_DOUBT {doubt:.2f}")
         for one in answered:
             unseen[one.family] += [one.under(half_meaning, doubt)] * (one.data_set == name)
-    figures = {family: estimate_figures(own) for family, own in unseen.items()}
-    print_table("The estimate", ["", *figures[FIELD[0]]], ([family, *own.values()] for family, own in figures.items()))
+    return {family: estimate_figures(own) for family, own in unseen.items()}
 
 
 def main() -> None:
@@ -127,8 +121,12 @@ def main() -> None:
     arguments = parser.parse_args()
     threadpool_limits(1, "blas")
     found = {family: list(cases(arguments.work, family)) for family in FIELD}
-    estimates(list(shuffled(found, arguments.orders)))
-    gains(found, arguments.orders)
+    estimated, columns = estimates(list(shuffled(found, arguments.orders))), {}
+    defaults, unseen = gains(found, arguments.orders)
+    for family in FIELD:
+        columns[f"`{family}`, defaults"] = summary(defaults[family])
+        columns[f"`{family}`, left out"] = summary(unseen[family]) | estimated[family]
+    print_columns("Mean gain (the worst stream's); balanced", columns)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,6 @@ def effect(case: Case, data: Dataset) -> list[str]:
         f"`{case.data_set}`, {target}",
         percent(manifest.int8_agreement),
         f"{manifest.int8_shift:.2f}",
-        "yes" if "int8" in bundle.graphs else "no",
         *(f"{percent(exact[i])}, {points(rough[i] - exact[i])}" for i in range(2)),
         f"{speed_up(bundle.graphs['fp32'], graph, next(pixel_batches(data.images, preprocessing, 8))):.2f}",
     ]
@@ -63,11 +62,13 @@ def main() -> None:
     parser.add_argument("field", type=Path)
     parser.add_argument("--family", action="append", choices=FAMILIES)
     arguments = parser.parse_args()
-    header = ["Held out", "Agreement, %", "Shift", "Kept", "Frozen", "`refit`", "Speed, to fp32"]
-    for family in arguments.family or FIELD:
-        last = {case.data_set: case for case in cases(arguments.work, family)}
-        rows = (effect(case, Dataset.of(list_images(arguments.field / name))) for name, case in last.items())
-        print_table(f"{family}: accuracy in fp32, and INT8's change to it", header, rows)
+    header = ["Family", "Held out", "Agreement, %", "Shift", "Frozen", "`refit`", "Speed relative to fp32"]
+    rows = (
+        [f"`{family}`", *effect(case, Dataset.of(list_images(arguments.field / name)))]
+        for family in arguments.family or FIELD
+        for name, case in {case.data_set: case for case in cases(arguments.work, family)}.items()
+    )
+    print_table("Accuracy in fp32, and INT8's change to it", header, rows)
 
 
 if __name__ == "__main__":

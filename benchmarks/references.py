@@ -16,13 +16,13 @@ from acclimate.models.classifier.bundle import Bundle, Reference
 from acclimate.training.data.dataset import Dataset
 from acclimate.training.importing.reference import AS_IT_IS, from_images, from_nothing, lone_head
 
+from .adaptation import LONG
 from .cases import FAMILIES, FIELD, Case, cases
 from .replays import measured
 from .review.labels import halfway
-from .tables import points, print_table
+from .tables import Rows, points, print_joined
 
 SCENARIOS = ("shuffled", "sorted", "bursts", "long-tail", "rare")
-LONG = 250  # images
 
 
 def imported(case: Case, reference: Reference) -> Case:
@@ -56,27 +56,29 @@ def figures(found: list[Case], orders: int) -> list[str]:
     ]
     return [
         *(points(fmean(stream.gain for stream in own)) for own in (*streams.values(), every)),
-        f"{sum(stream.gain < -0.01 for stream in every)} of {len(every)}",
+        str(sum(stream.gain < -0.01 for stream in every)),
         points(min(stream.gain for stream in every if stream.images >= LONG)),
         points(fmean(right.mean() - before.mean() for (_, right), before in zip(taught, frozen, strict=True))),
     ]
+
+
+def rows(found: list[Case], orders: int) -> Rows:
+    for reference in ("labelled", "unlabelled", "none"):
+        yield [reference.capitalize(), *figures([imported(case, reference) for case in found], orders)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--family", action="append", choices=FAMILIES)
-    parser.add_argument("--orders", type=int, default=5)
+    parser.add_argument("--orders", type=int, default=3)
     arguments = parser.parse_args()
     threadpool_limits(1, "blas")
-    header = ["Reference", *SCENARIOS, "Mean", "Lose over 1 point", f"The worst of {LONG} or more", "With 30 labels"]
-    for family in arguments.family or FIELD:
-        found = list(cases(arguments.work, family))
-        rows = (
-            [reference, *figures([imported(case, reference) for case in found], arguments.orders)]
-            for reference in ("labelled", "unlabelled", "none")
-        )
-        print_table(f"{family}: points over frozen", header, rows)
+    header = ["Reference", *(f"`{name}`" for name in SCENARIOS), "Mean", "Streams that lose over 1 point"]
+    header += [f"The worst stream of {LONG} images or more", "With 30 labels"]
+    families = arguments.family or FIELD
+    tables = {family: rows(list(cases(arguments.work, family)), arguments.orders) for family in families}
+    print_joined("Points over frozen", header, tables)
 
 
 if __name__ == "__main__":

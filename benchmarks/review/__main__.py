@@ -9,10 +9,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from ..cases import FAMILIES, FIELD, cases
-from .flags import flags, new_class
-from .labels import max_error, measure, teach
+from ..tables import print_joined
+from . import flags, labels
 
-PARTS = {"teach": teach, "measure": measure, "max-error": max_error, "flags": flags, "new-class": new_class}
+PARTS = {
+    "teach": (labels.teach, labels.TEACH),
+    "measure": (labels.measure, labels.MEASURE),
+    "max-error": (labels.max_error, labels.MAX_ERROR),
+    "flags": (flags.flags, flags.FLAGS),
+    "new-class": (flags.new_class, flags.NEW_CLASS),
+}
 
 
 def main() -> None:
@@ -22,9 +28,10 @@ def main() -> None:
     parser.add_argument("--part", action="append", choices=PARTS)
     arguments = parser.parse_args()
     threadpool_limits(1, "blas")
-    for family in arguments.family or FIELD:
-        for part in arguments.part or PARTS:
-            PARTS[part](family, list(cases(arguments.work, family)))
+    found = {family: list(cases(arguments.work, family)) for family in arguments.family or FIELD}
+    for name in arguments.part or PARTS:
+        rows, header = PARTS[name]
+        print_joined(name, header, {family: rows(own) for family, own in found.items()})
 
 
 if __name__ == "__main__":

@@ -16,10 +16,19 @@ from acclimate.models.streams.stream import Stream
 
 from ..cases import Case, refitted
 from ..replays import orders
-from ..tables import percent, print_table
+from ..tables import Rows, percent
 
 FRAMES = 96  # of each kind
 LABELLED = 100  # images, for a class left out
+FLAGS = ["Flagged `blank` or `novel`, %", "Mean", "The lowest domain", "The highest"]
+NEW_CLASS = [
+    "Set",
+    "AUROC of confidence",
+    "Of `novelty`",
+    "After labels",
+    "Share of the class flagged",
+    "Of the others",
+]
 
 
 def senseless_features(bundle: Bundle) -> dict[str, Array]:
@@ -38,7 +47,7 @@ def senseless_features(bundle: Bundle) -> dict[str, Array]:
     }
 
 
-def flags(family: str, cases: list[Case]) -> None:
+def flags(cases: list[Case]) -> Rows:
     senseless, random, found = senseless_features(cases[0].bundle), np.random.default_rng(0), defaultdict(list)
     for case in cases:
 
@@ -60,11 +69,10 @@ def flags(family: str, cases: list[Case]) -> None:
             foreign = np.arange(len(z["shuffled"])) % 10 == 9
             mixed = np.where(foreign[:, None], random.choice(np.concatenate(others), len(foreign)), z["shuffled"])
             found["Another set's images, as every tenth"].append(flagged(mixed)[foreign].mean())
-    rows = ([name, *map(percent, (fmean(shares), min(shares), max(shares)))] for name, shares in found.items())
-    print_table(f"{family}: flagged `blank` or `novel`, %", ["", "Mean", "Least of a domain", "Most"], rows)
+    return ([name, *map(percent, (fmean(shares), min(shares), max(shares)))] for name, shares in found.items())
 
 
-def new_class(family: str, cases: list[Case]) -> None:
+def new_class(cases: list[Case]) -> Rows:
     found = defaultdict(list)
     for case in (case for case in cases if len(case.bundle.manifest.classes) > 2):
         rows = next(orders(case, case.targets[0], "shuffled"))
@@ -82,15 +90,6 @@ def new_class(family: str, cases: list[Case]) -> None:
             aided, new = stream.predict(z[LABELLED:]), new[LABELLED:]
             scores = -unaided.probabilities.max(1), unaided.novelty, aided.novelty
             shares = [(aided.reasons > 0)[which].mean() for which in (new, ~new)]
-            found[case.data_set].append([*(roc_auc_score(new, score) for score in scores), *shares])
+            found[f"`{case.data_set}`"].append([*(roc_auc_score(new, score) for score in scores), *shares])
     found["Mean"] = [run for runs in found.values() for run in runs]
-    header = [
-        "Set",
-        "Confidence",
-        "`novelty`",
-        f"`novelty` after {LABELLED} labels",
-        "Then flagged: the class",
-        "Others",
-    ]
-    rows = ([name, *(f"{mean:.2f}" for mean in np.mean(runs, axis=0))] for name, runs in found.items())
-    print_table(f"{family}: AUROC for a class that was left out of training", header, rows)
+    return ([name, *(f"{mean:.2f}" for mean in np.mean(runs, axis=0))] for name, runs in found.items())

@@ -21,9 +21,25 @@ from acclimate.training.evaluation.labelled import Labeller
 
 from ..cases import Case
 from ..replays import orders
-from ..tables import percent, print_table
+from ..tables import Rows, percent
 
 LARGE = 380  # images in a domain, so that its halves can be told apart
+TEACH = ["Labels", "Accuracy on the second half, %", "Share of the gap that is closed, %"]
+MEASURE = [
+    "Scenario",
+    "Accuracy interval holds, %",
+    "Gain interval holds, %",
+    "Accuracy interval: mean width at 100 labels",
+    "Its greatest width",
+    "Gain interval: width at 60 labels, relative to random labels",
+]
+MAX_ERROR = [
+    "Scenario and `max_error`",
+    "Runs that exceed it beyond chance, %",
+    "Runs that exceed it at all, %",
+    "Answers passed, %",
+    "Relative to the best threshold",
+]
 
 
 @dataclass(frozen=True)
@@ -68,34 +84,28 @@ def halfway(cases: list[Case], scenario: str, count: int, least: int = 0) -> Ite
                 yield Halfway(case, case.z[rows], case.labels[rows], first, stream.state(), seed)
 
 
-def teach(family: str, cases: list[Case]) -> None:
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+def teach(cases: list[Case]) -> Rows:
+    found = defaultdict(list)
     for run in halfway(cases, "shuffled", 5, LARGE):
-        streams = {"No labels": run.stream()} | {f"{n} at random": run.at_random(n) for n in (30, 60)}
-        streams |= {f"{n} to teach": run.reviewed(n, "teach") for n in (20, 30, 40)}
-        streams["30 of the blend"] = run.reviewed(30, None)
+        streams = {"None, adapting": run.stream()} | {f"{n} at random": run.at_random(n) for n in (30, 60)}
+        streams |= {f"{n} to `teach`": run.reviewed(n, "teach") for n in (20, 30, 40)}
+        streams["30 from the default review"] = run.reviewed(30, None)
         half = len(run.first)
         later = run.z[half:], run.truths[half:]
-        accuracies = {"Frozen": (run.case.bundle.predict(later[0]).probabilities.argmax(1) == later[1]).mean()}
-        accuracies |= {name: run.rest(stream)[1].mean() for name, stream in streams.items()}
-        accuracies["All labels"] = _supervised().fit(run.z[:half], run.truths[:half]).score(*later)
-        for name, accuracy in accuracies.items():
-            found[name][run.case.data_set].append(accuracy)
-    means = {name: fmean(a for own in by_set.values() for a in own) for name, by_set in found.items()}
-    closed = {name: (mean - means["Frozen"]) / (means["All labels"] - means["Frozen"]) for name, mean in means.items()}
-    rows = (
-        [name, *(percent(fmean(own)) for own in by_set.values()), percent(means[name]), f"{closed[name]:.0%}"]
-        for name, by_set in found.items()
-    )
-    print_table(f"{family}: accuracy on the second half", ["", *found["Frozen"], "Mean", "Gap closed"], rows)
+        found["None, frozen"].append((run.case.bundle.predict(later[0]).probabilities.argmax(1) == later[1]).mean())
+        for name, stream in streams.items():
+            found[name].append(run.rest(stream)[1].mean())
+        found["All labels"].append(_supervised().fit(run.z[:half], run.truths[:half]).score(*later))
+    means = {name: fmean(own) for name, own in found.items()}
+    frozen, *_, best = means.values()
+    return ([name, percent(mean), f"{100 * (mean - frozen) / (best - frozen):.0f}"] for name, mean in means.items())
 
 
 def _supervised():
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.05, max_iter=300))
 
 
-def measure(family: str, cases: list[Case]) -> None:
-    rows = []
+def measure(cases: list[Case]) -> Rows:
     for scenario in ("shuffled", "bursts", "rare"):
         held, widths, gain_widths = [], [], []
         for run in halfway(cases, scenario, -(-200 // len(cases))):
@@ -112,14 +122,11 @@ def measure(family: str, cases: list[Case]) -> None:
                 both = looks[2].gain, run.at_random(60, declared=True).stats().evidence.gain
                 gain_widths.append([interval.high - interval.low for interval in both])
         chosen, random = np.mean(gain_widths, axis=0)
-        figures = [*map(percent, np.mean(held, axis=0)), f"{percent(fmean(widths))} ({percent(max(widths))})"]
-        rows.append([scenario, len(held), *figures, f"{percent(chosen)} to {percent(random)}: {chosen / random:.2f}"])
-    header = ["Scenario", "Runs", "Accuracy held at all 5 looks, %", "Gain held", "Accuracy's width at 100 (widest)"]
-    print_table(f"{family}: intervals", [*header, "Gain's width at 60, to random labels'"], rows)
+        shares = *np.mean(held, axis=0), fmean(widths), max(widths)
+        yield [f"`{scenario}`", *map(percent, shares), f"{chosen / random:.2f}"]
 
 
-def max_error(family: str, cases: list[Case]) -> None:
-    rows = []
+def max_error(cases: list[Case]) -> Rows:
     for scenario in ("shuffled", "bursts"):
         found = defaultdict(list)
         for run in halfway(cases, scenario, 10, least=400):
@@ -133,8 +140,4 @@ def max_error(family: str, cases: list[Case]) -> None:
                 found[limit].append([beyond, over, len(passed) / len(right), best / len(right)])
         for limit, runs in found.items():
             beyond, over, passed, best = np.mean(runs, axis=0)
-            rows.append(
-                [scenario, limit, len(runs), *map(percent, (beyond, over, passed, best)), f"{passed / best:.2f}"]
-            )
-    header = ["Scenario", "`max_error`", "Runs", "Over it beyond chance, %", "Over it at all", "Passed, %"]
-    print_table(f"{family}: after 200 labels", [*header, "Best in hindsight", "Ratio"], rows)
+            yield [f"`{scenario}`, {limit}", *map(percent, (beyond, over, passed)), f"{passed / best:.2f}"]
