@@ -111,9 +111,6 @@ class TrainingSettings(ModelSettings):
     batch_size: int = Field(default=48, ge=1)
     learning_rate: Positive | None = None
     augment: Literal["full", "crop", "none"] | None = None
-    regularisers: Annotated[list[Literal["swad", "mixstyle", "freeze-early"]], BeforeValidator(_separated)] = Field(
-        default=[]
-    )
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
@@ -138,8 +135,6 @@ class TrainingSettings(ModelSettings):
             raise ValueError("--keep-head keeps your own classifier's head. Name its file with --weights")
         if not self.fine_tunes and (self.adapters or self.objective not in (None, "erm")):
             raise ValueError("Adapters and objectives train the encoder. Leave out --freeze-encoder and --keep-head")
-        if not self.fine_tunes and self.regularisers:
-            raise ValueError("The setting regularisers is for fine-tuning. Leave out --freeze-encoder and --keep-head")
         for name in ("adapter", "adapter_form", "adapter_start", "adapter_rate", "bilevel", "outer_steps"):
             if not self.adapters and getattr(self, name) != TrainingSettings.model_fields[name].default:
                 raise ValueError(f"The setting {name} is for adapters. Choose the preset map or drm-map")

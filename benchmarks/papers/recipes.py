@@ -1,10 +1,12 @@
 """What longer training, regularisers and the preset `drm-map` give a fine-tuned ResNet-18 on a held-out domain."""
 
 from pathlib import Path
+from typing import get_args
 
 from acclimate.training.data.listing import list_images
+from acclimate.training.fitting.regularisers import Regulariser
 
-from ..tables import percent, print_table
+from ..tables import Rows, percent, print_joined, print_table
 from .runs import on_sources
 from .schedule import Schedule
 from .streams import accuracy
@@ -14,7 +16,7 @@ PACS_TARGET = "cartoon"
 FIELD_TARGETS = {"rsscn7_scale": "scale4", "elpv": "poly"}
 RECIPES: dict[str, dict[str, object]] = {
     "The default": {},
-    **{f"`{name}`": {"regularisers": [name]} for name in ("swad", "mixstyle", "freeze-early")},
+    **{f"`{name}`": {"regulariser": name} for name in get_args(Regulariser)},
 }
 COLUMNS = ["Source validation", "Held out, `frozen`", "Held out, `refit`"]
 
@@ -43,7 +45,8 @@ def on_pacs(work: Path, pacs: Path, schedule: Schedule) -> None:
 
 
 def on_field_sets(work: Path, field: Path, schedule: Schedule) -> None:
-    for name, target in FIELD_TARGETS.items():
-        task = _task(work, field / name, target, schedule)
-        rows = ([recipe, *_figures(task, **options)] for recipe, options in RECIPES.items())
-        print_table(f"{name}, {target}", ["Recipe", *COLUMNS], rows)
+    def rows(name: str) -> Rows:
+        task = _task(work, field / name, FIELD_TARGETS[name], schedule)
+        return ([recipe, *_figures(task, **options)] for recipe, options in RECIPES.items())
+
+    print_joined("The field sets", ["Recipe", *COLUMNS], {name: rows(name) for name in FIELD_TARGETS})

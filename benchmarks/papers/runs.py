@@ -23,6 +23,7 @@ from acclimate.training.fitting.checkpoints import Checkpoint
 from acclimate.training.fitting.loop import fine_tune, mean_opinion
 from acclimate.training.fitting.objectives.arm import encoded
 from acclimate.training.fitting.probe import Linear
+from acclimate.training.fitting.regularisers import Regulariser
 from acclimate.training.fitting.start import start
 from acclimate.training.progress import say
 from acclimate.training.settings import TrainingSettings
@@ -59,10 +60,13 @@ class Images:
 class Run:
     """The trainer gets the sources' entries, and never sees a target."""
 
-    def __init__(self, folder: Path, sources: list[Entry], **options: object) -> None:
+    def __init__(
+        self, folder: Path, sources: list[Entry], regulariser: Regulariser | None = None, **options: object
+    ) -> None:
         first = start(TrainingSettings.parse(options))
         self._sources, self._preprocessing, self.settings = sources, first.encoder.preprocessing, first.settings
-        self.place = folder / f"{self.settings.preset}-{self.settings.objective}-{digest(self.settings.model_dump())}"
+        self._regulariser, recipe = regulariser, digest(self.settings.model_dump(), regulariser)
+        self.place = folder / f"{self.settings.preset}-{self.settings.objective}-{recipe}"
         self.snapshots = [Snapshot(self, step) for step in kept(self.place / "steps", self._train)]
 
     def new_encoder(self) -> Encoder:
@@ -81,7 +85,8 @@ class Run:
         division, settings = self.division, self.settings
         checkpoint = Checkpoint(self.place / "run", settings, division)
         balance = Balance.of(division.train, settings.domain_heads)
-        fine_tune(self.new_encoder(), division, balance, settings, checkpoint, checkpoint.path.exists(), keep)
+        resume = checkpoint.path.exists()
+        fine_tune(self.new_encoder(), division, balance, settings, checkpoint, resume, keep, self._regulariser)
         checkpoint.remove()
         return sorted(int(file.stem) for file in self.place.glob("*.heads"))
 

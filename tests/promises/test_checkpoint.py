@@ -30,8 +30,8 @@ def test_a_checkpoint_of_0_1_0_resumes_to_the_model_that_it_would_have_made(tmp_
     monkeypatch.setattr("acclimate.models.encoders.bf16._cpu_has_it", lambda: False)
     shutil.copy(STOPPED / "bundle.checkpoint", tmp_path)
     resume = partial(acclimate.train, write_images(tmp_path / "images"), tmp_path / "bundle", resume=True, device="cpu")
-    with pytest.raises(acclimate.AcclimateError, match="differs in: regularisers"):
-        resume(regularisers=["swad"], **SETTINGS)
+    with pytest.raises(acclimate.AcclimateError, match="differs in: seed"):
+        resume(seed=1, **SETTINGS)
     resume(**SETTINGS)
     assert "Resuming after step 5" in capsys.readouterr().err
     answers = acclimate.load(tmp_path / "bundle", device="cpu", precision="fp32").predict(at_the_new_site(12, 0))

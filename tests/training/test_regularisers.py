@@ -24,9 +24,9 @@ def tuned(digits, tmp_path):
     torch.save(timm.create_model("test_resnet", zero_init_last=False).state_dict(), file := tmp_path / "tiny.pth")
     entries = list_images(digits)[::5]
 
-    def run(regularisers, stop_after=None, resume=False, **changes):
+    def run(regulariser, stop_after=None, resume=False, **changes):
         given = {"backbone": "test_resnet", "weights": file, "image_size": 32, "steps": 10, "batch_size": 8} | changes
-        first = start(TrainingSettings(**given, regularisers=regularisers, learning_rate=1e-3))
+        first = start(TrainingSettings(**given, learning_rate=1e-3))
         data, seen = divide(entries, first.encoder.preprocessing, first.settings), {0: first.encoder.tensors()}
 
         def watch(step, encoder, *_):
@@ -35,7 +35,8 @@ def tuned(digits, tmp_path):
             seen[step] = encoder.tensors()
 
         checkpoint = Checkpoint(tmp_path / "run", first.settings, data)
-        fine_tune(first.encoder, data, Balance.of(data.train, True), first.settings, checkpoint, resume, watch)
+        balance = Balance.of(data.train, True)
+        fine_tune(first.encoder, data, balance, first.settings, checkpoint, resume, watch, regulariser)
         return seen
 
     return run
@@ -56,21 +57,22 @@ def test_swad_judges_the_mean_of_the_weights_since_the_first_validation(tuned, m
         rates.append(learner.optimisers[0].param_groups[0]["lr"])
 
     monkeypatch.setattr(Learner, "step", noting)
-    np.testing.assert_allclose(tuned(["swad"])[10]["backbone.layer3.0.conv1.weight"], np.mean(after[1:], 0), atol=1e-6)
+    np.testing.assert_allclose(tuned("swad")[10]["backbone.layer3.0.conv1.weight"], np.mean(after[1:], 0), atol=1e-6)
     assert set(rates[1:]) == {1e-3}
 
 
 def test_freeze_early_trains_only_what_follows_the_second_stage(tuned):
-    seen = tuned(["freeze-early"])
+    seen = tuned("freeze-early")
     assert {name.split(".")[1] for name in seen[0] if (seen[0][name] != seen[10][name]).any()} == {"layer3", "layer4"}
 
 
-def test_a_regularised_run_resumes_exactly(tuned):
-    whole, name = tuned(["swad", "mixstyle"])[10], "backbone.layer3.0.conv1.weight"
-    assert (whole[name] != tuned(["swad"])[10][name]).any()
+@pytest.mark.parametrize("regulariser", ["swad", "mixstyle"])
+def test_a_regularised_run_resumes_exactly(regulariser, tuned):
+    whole, name = tuned(regulariser)[10], "backbone.layer3.0.conv1.weight"
+    assert (whole[name] != tuned(None)[10][name]).any()
     with pytest.raises(KeyboardInterrupt):
-        tuned(["swad", "mixstyle"], stop_after=4)
-    resumed = tuned(["swad", "mixstyle"], resume=True)
+        tuned(regulariser, stop_after=4)
+    resumed = tuned(regulariser, resume=True)
     assert 4 not in resumed and (resumed[10][name] == whole[name]).all()
 
 
@@ -82,6 +84,4 @@ def test_freeze_early_takes_a_stage_that_ends_in_a_layer_with_no_weights():
 
 def test_a_regulariser_is_refused_where_it_cannot_work(tuned):
     with pytest.raises(AcclimateError, match="such as a ResNet"):
-        tuned(["mixstyle"], backbone="conv4", weights=None, image_size=8)
-    with pytest.raises(AcclimateError, match="is for fine-tuning"):
-        TrainingSettings.parse({"regularisers": "swad", "freeze_encoder": True})
+        tuned("mixstyle", backbone="conv4", weights=None, image_size=8)

@@ -32,8 +32,6 @@ def check_steps(settings: TrainingSettings) -> None:
             f"The objective {name} takes a step of its own, which second-order training cannot follow. "
             "Choose first-order or joint."
         )
-    if processes() > 1 and "mixstyle" in settings.regularisers:
-        raise AcclimateError("mixstyle needs the whole batch in one process. Leave out torchrun.")
     if processes() > 1 and second_order:
         raise AcclimateError("Second-order training runs in one process. Leave out torchrun, or choose first-order.")
     if processes() > 1 and name in (*OWN_STEP, "arm"):
@@ -41,9 +39,9 @@ def check_steps(settings: TrainingSettings) -> None:
 
 
 class Learner:
-    def __init__(self, network: Network, settings: TrainingSettings) -> None:
+    def __init__(self, network: Network, settings: TrainingSettings, decays: bool = True) -> None:
         assert settings.learning_rate is not None
-        self._network, self._settings, self._rate = network, settings, settings.learning_rate
+        self._network, self._settings, self._rate, self._decays = network, settings, settings.learning_rate, decays
         self._omega = list(network.model_weights().values())
         self._alpha = list(network.adapters.parameters()) if network.adapters else []
         self.optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(self._omega, fused=True)]
@@ -53,7 +51,7 @@ class Learner:
     def step(self, step: int, batches: Sequence[Batch]) -> None:
         """Steps count from 0. The first batch is the inner step's, and each of the rest an outer step's."""
         network, settings = self._network, self._settings
-        factor = _rate_factor(step / settings.steps, decays="swad" not in settings.regularisers)
+        factor = _rate_factor(step / settings.steps, self._decays)
         rate = self._rate * factor
         if warm_from := warm_up_steps(settings):
             network.objective.warm = step >= warm_from

@@ -51,8 +51,7 @@ class Checkpoint:
             raise AcclimateError(f"{self.path} is damaged. Delete it to start again.") from None
         if version > FORMAT_VERSION:
             raise AcclimateError(f"{self.path} was written by a later version. Upgrade Acclimate.")
-        run = {"regularisers": []} | saved["run"]  # release 0.1.0 had none
-        if changed := [name for name, value in run.items() if self._run.get(name) != value]:
+        if changed := [name for name, value in saved["run"].items() if self._run.get(name) != value]:
             raise AcclimateError(
                 f"{self.path} is of a run that differs in: {', '.join(changed)}. "
                 "Repeat that run's command, or start again with --overwrite in place of --resume."

@@ -30,7 +30,7 @@ from .objectives import Sizes, new_objective
 from .objectives.arm import encoded
 from .parallel import average, is_first, processes
 from .probe import Linear, fit_heads
-from .regularisers import freeze_early
+from .regularisers import Regulariser, freeze_early
 
 VALIDATIONS = 5
 SAVE_SECONDS = 60
@@ -48,16 +48,20 @@ def fine_tune(
     checkpoint: Checkpoint,
     resume: bool,
     watch: Watch = lambda *_: None,
+    regulariser: Regulariser | None = None,
 ) -> tuple[Encoder, Linear]:
     """The encoder, with any adapters folded in, and the heads, as they were when best on source validation."""
     _check(settings, balance)
     saved, device = checkpoint.load() if resume else None, encoder.device
     if resume and not saved:
         say(f"There is no {checkpoint.path}, so this run starts from the beginning")
+    if regulariser == "freeze-early":
+        freeze_early(encoder)
     network = new_network(encoder, data.train, balance, settings, fit=saved is None).to(device)
+    network.mixes_styles = regulariser == "mixstyle"
     average(list(network.parameters()))  # fitted heads may differ in their last bits between processes
-    learner = Learner(network, settings)
-    averaged = AveragedModel(network) if "swad" in settings.regularisers else None
+    averaged = AveragedModel(network) if regulariser == "swad" else None
+    learner = Learner(network, settings, decays=averaged is None)
     judged = cast(Network, averaged.module) if averaged else network
     done, best = 0, dict[str, Any](merit=(-math.inf, 0.0))
     if saved:
@@ -114,8 +118,6 @@ def _check(settings: TrainingSettings, balance: Balance) -> None:
 
 
 def new_network(encoder: Encoder, train: Dataset, balance: Balance, settings: TrainingSettings, fit: bool) -> Network:
-    if "freeze-early" in settings.regularisers:
-        freeze_early(encoder)
     adapters = None
     if settings.adapters:
         shape = settings.adapter, settings.adapter_form, settings.adapter_start
@@ -135,7 +137,6 @@ def new_network(encoder: Encoder, train: Dataset, balance: Balance, settings: Tr
     network = Network(encoder, adapters, heads, balance.offsets, objective)
     second_derivatives = settings.bilevel == "second-order" or settings.objective == "iga"
     network.bf16 = _has_bf16(encoder.device) and not second_derivatives
-    network.mixes_styles = "mixstyle" in settings.regularisers
     return network
 
 

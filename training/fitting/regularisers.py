@@ -1,8 +1,9 @@
-"""Cheap aids to fine-tuning that work on a convolutional backbone's early stages, where style is decided."""
+"""Cheap aids to fine-tuning. None helped on the field sets, so only the benchmarks turn them on."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor, nn
 from ...models.encoders.encoder import Encoder
 from ...models.errors import AcclimateError
 
-EARLY = (4, 8)  # how many times a stage has shrunk the image: a ResNet's first two
+Regulariser = Literal["swad", "mixstyle", "freeze-early"]
+
+EARLY = (4, 8)  # how many times a stage has shrunk the image: a ResNet's first two, where style is decided
 MIX_CHANCE, MIX_SHAPE = 0.5, 0.1  # MixStyle's own
 
 
