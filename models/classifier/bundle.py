@@ -222,10 +222,8 @@ class Bundle:
         if speedups:
             raise AcclimateError("--cuda-speedup needs a CUDA device, and this is the CPU. Leave it out.")
         if precision == "auto":
-            passed = self.manifest.precisions or [name for name in ("int8", "fp32") if name in self.graphs]
-            precision = next(
-                name for name in [*passed, "fp32"] if (has_bf16() if name == "bf16" else name in self.graphs)
-            )
+            ranked = [*(self.manifest.precisions or ["int8"]), "fp32"]
+            precision = next(name for name in ranked if (has_bf16() if name == "bf16" else name in self.graphs))
         if precision == "bf16":
             return Bf16Runtime(self.graphs["fp32"], threads)
         if precision not in self.graphs:

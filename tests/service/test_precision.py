@@ -120,24 +120,11 @@ def test_an_awkward_graph_gets_int8_or_keeps_fp32_with_a_reason(form, told, digi
 
 
 def test_an_imported_model_gets_int8_only_if_it_is_asked_for(digits, tmp_path):
-    random, make = np.random.default_rng(0), onnx.helper
-    sizes = {"first": (192, 64), "second": (64, 64), "head": (64, 4)}
-    weights = [
-        onnx.numpy_helper.from_array(random.normal(0, s[0] ** -0.5, s).astype("f4"), n) for n, s in sizes.items()
-    ]
-    steps = [("Flatten", ["x"]), ("MatMul", ["0", "first"]), ("Tanh", ["1"]), ("MatMul", ["2", "second"])]
-    nodes = [
-        make.make_node(kind, inputs, [str(i)]) for i, (kind, inputs) in enumerate([*steps, ("MatMul", ["3", "head"])])
-    ]
-    ends = ([make.make_tensor_value_info(name, 1, ["n", *shape])] for name, shape in (("x", (3, 8, 8)), ("4", (4,))))
-    model = make.make_model(
-        make.make_graph(nodes, "own", *ends, weights), opset_imports=[make.make_opsetid("", 18)], ir_version=9
-    )
-    onnx.save(model, file := tmp_path / "own.onnx")
+    file = small_classifier(tmp_path / "own.onnx", convolves=False)
     assert "--precision int8 would make it" in run("import", file, "--out", tmp_path / "a").stderr
     assert "Give --reference" in run("import", file, "--out", tmp_path / "b", "--precision", "int8").stderr
     run("import", file, "--out", tmp_path / "b", "--precision", "int8", "--reference", digits / "upright" / "one")
     exact, rough = (Bundle.read(tmp_path / name).runtime("cpu") for name in "ab")
     assert (exact.precision, rough.precision) == ("fp32", "int8")
-    pixels = random.integers(0, 256, (9, 8, 8, 3), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 8, 8, 3), np.uint8)
     np.testing.assert_array_equal(rough(pixels)[4:5], rough(pixels[4:5]))  # whatever else is in its batch
