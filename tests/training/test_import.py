@@ -276,6 +276,17 @@ def digit_classifier(bundle, tmp_path_factory):
     return file
 
 
+@pytest.mark.parametrize("count", [20, 60])
+def test_a_small_reference_finds_no_shift_in_images_like_its_own(count, digit_classifier, digits, tmp_path):
+    files = list(np.random.default_rng(0).permutation(sorted(digits.glob("upright/*/*.png"))))
+    (folder := tmp_path / "reference").mkdir()
+    for n, file in enumerate(files[:count]):
+        shutil.copy(file, folder / f"{n}.png")
+    run("import", digit_classifier, "--out", tmp_path / "bundle", "--reference", folder)
+    (stream := acclimate.load(tmp_path / "bundle").stream()).predict(files[count:])
+    assert stream.describe().shift < 2
+
+
 @pytest.mark.parametrize("reference", ["labelled", "two classes", "unlabelled", "none"])
 def test_with_any_reference_streams_adapt_take_labels_and_say_what_they_lack(
     reference, digit_classifier, model, digits, shifted, serve, tmp_path

@@ -9,6 +9,8 @@ from ...models.classifier.sources import Sources, evened
 from ..data.dataset import Dataset
 
 COMPONENTS = 256
+# At least. Few images barely vary along the last components, so there any new image would seem shifted.
+IMAGES_A_COMPONENT = 2
 CELL_PRIOR = 8  # images' worth of belief that a class looks the same in one domain as in all
 
 
@@ -24,7 +26,8 @@ def describe_sources(
     centre = centred.mean(0)
     centred -= centre
     variances, axes = np.linalg.eigh(centred.T @ centred / len(z))
-    variances, axes = variances[::-1][:COMPONENTS].clip(0), axes[:, ::-1][:, :COMPONENTS]
+    kept = min(COMPONENTS, max(1, len(z) // IMAGES_A_COMPONENT))
+    variances, axes = variances[::-1][:kept].clip(0), axes[:, ::-1][:, :kept]
     # Half whitened, so that the first few components do not drown the rest.
     projection = axes * (variances + 1e-4 * variances[0] + 1e-12) ** -0.25
     x = centred @ projection

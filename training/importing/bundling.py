@@ -101,7 +101,7 @@ def _with_reference(
     if len(entries) < FEWEST:
         raise AcclimateError(f"{folder} has {len(entries)} images. Give at least {FEWEST}, or leave out --reference.")
     if len(entries) < ENOUGH:
-        say(f"Warning: {len(entries)} images give only a rough reference. A few hundred are better.")
+        say(f"Warning: {len(entries)} images give only a rough reference. {ENOUGH} or more are better.")
     own = with_float_white(own, entries)
     data = Dataset.of(readable(entries, own.preprocessing, settings.skip_unreadable)[0], classes)
     if labelled and (lacking := sorted(set(classes) - {classes[label] for label in data.labels})):
