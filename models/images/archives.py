@@ -1,12 +1,15 @@
 """Zip and tar files, unpacked into a folder that lasts only while they are used."""
 
 import shutil
+import signal
+import sys
 import tarfile
 import tempfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -27,7 +30,7 @@ def is_archive(path: Path) -> bool:
 @contextmanager
 def unpacked(archive: Path) -> Iterator[Path]:
     """Yields a folder of the archive's name. It holds only plain files, so nothing in it leads elsewhere."""
-    with tempfile.TemporaryDirectory(prefix="acclimate-") as scratch:
+    with _unwinding_if_stopped(), tempfile.TemporaryDirectory(prefix="acclimate-") as scratch:
         (folder := Path(scratch, archive.name)).mkdir()
         room = shutil.disk_usage(scratch).free * 0.9
         try:
@@ -50,6 +53,17 @@ def unpacked(archive: Path) -> Iterator[Path]:
                 f"{archive} cannot be unpacked: {cause}. Copy it again, or unpack it yourself."
             ) from None
         yield folder
+
+
+@contextmanager
+def _unwinding_if_stopped() -> Iterator[None]:
+    """By default these signals end a process at once, which would leave the images on the disk."""
+    stops = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
+    with ExitStack() as handlers:
+        for stop in stops if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(stop) == signal.SIG_DFL:
+                handlers.callback(signal.signal, stop, signal.signal(stop, lambda number, _: sys.exit(128 + number)))
+        yield
 
 
 def _members(archive: Path) -> Iterator[_Member]:

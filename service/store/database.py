@@ -100,6 +100,7 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
     # Large pages waste little on rows of a kilobyte or two.
     settings = ["page_size=16384", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"]
     settings += ["wal_autocheckpoint=256", "journal_size_limit=8388608"]
+    settings += ["secure_delete=ON"]  # or deleted rows stay readable in the file, with some builds of SQLite
     settings += ["read_uncommitted=ON"]  # affects only a store in memory, whose readers would lock its writer out
     connection.create_function("lower", 1, str.lower, deterministic=True)  # SQLite's own knows only ASCII
     connection.executescript(";".join(f"PRAGMA {setting}" for setting in settings))

@@ -2,8 +2,12 @@
 
 import base64
 import json
+import os
 import shutil
+import signal
+import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -152,3 +156,19 @@ def test_other_kinds_of_base64_and_docs_behind_a_prefix(http, shifted, encode):
     assert encode(data) != base64.b64encode(data)
     assert http.post("/v1/predict", json={"images": [{"data": encode(data).decode()}]}).is_success
     assert "url: 'openapi.json'" in http.get("/docs").text
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_command_leaves_no_unpacked_image(stop, digits, tmp_path):
+    archive, scratch = shutil.make_archive(tmp_path / "card", "zip", digits / "turned/one"), tmp_path / "scratch"
+    scratch.mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # it never answers
+        command = [sys.executable, "-c", "from acclimate.cli.main import main; main()", "predict", archive]
+        with subprocess.Popen(
+            [*command, "--url", f"127.0.0.1:{silent.getsockname()[1]}"],
+            env=os.environ | {"TMPDIR": str(scratch)},
+            preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
+        ) as process:
+            eventually(lambda: len(list(scratch.rglob("*.png"))) == 100)
+            process.send_signal(stop)
+    assert process.returncode == 128 + stop and not any(scratch.iterdir())

@@ -12,7 +12,7 @@ from acclimate.models.classifier.bundle import Bundle
 from acclimate.models.schemas.identity import StreamKey
 from acclimate.service.store import streams
 from acclimate.service.store.database import open_database
-from tests.helpers import assert_same_answers, metric, table
+from tests.helpers import assert_same_answers, eventually, metric, table
 
 SETTINGS = {"method": "retrain-heads", "rate": 0.01}
 
@@ -151,3 +151,14 @@ def test_a_database_that_is_not_ours_to_use_is_refused_untouched(tmp_path, scrip
     with pytest.raises(AcclimateError, match=message), ExitStack() as stack:
         open_database(f"sqlite:///{path}", stack)
     assert path.read_bytes() == before
+
+
+def test_a_deleted_stream_leaves_nothing_readable_in_the_file(serve, shifted, tmp_path):
+    store = tmp_path / "test.db"
+    with serve() as client:
+        client.stream("ward").predict(shifted[:100], refs=[f"MRN{n:04}.jpg" for n in range(100)])
+    assert b"MRN00" in store.read_bytes()
+    with serve() as client, closing(sqlite3.connect(store)) as db:
+        client.stream("ward").delete()
+        eventually(lambda: not db.execute("SELECT 1 FROM predictions").fetchall())
+    assert b"MRN00" not in store.read_bytes()
