@@ -81,9 +81,10 @@ class Notifier:
             while True:
                 await asyncio.sleep(TICK)
                 if self._changes.any_due(time.monotonic() - GATHER):
-                    title, body = message(self._changes.take(time.monotonic()))
+                    title, body = message(changed := self._changes.take(time.monotonic()))
+                    kind = "failure" if any(status.level == "trouble" for status in changed.values()) else "success"
                     for number, receiver in enumerate(self._receivers, 1):  # a dead one holds up no other
-                        sending.create_task(_deliver(number, receiver, title, body))
+                        sending.create_task(_deliver(number, receiver, title, body, kind))
                     await asyncio.sleep(PAUSE)
 
 
@@ -122,9 +123,9 @@ def _name(key: StreamKey) -> str:
     return key.name if key.owner == LOCAL else f"{key.owner}/{key.name}"
 
 
-async def _deliver(number: int, receiver: Any, title: str, body: str) -> None:
+async def _deliver(number: int, receiver: Any, title: str, body: str, kind: str) -> None:
     for wait in (0, *RETRIES):
         await asyncio.sleep(wait)
-        if await asyncio.to_thread(receiver.notify, title=title, body=body, body_format="text"):
+        if await asyncio.to_thread(receiver.notify, title=title, body=body, notify_type=kind, body_format="text"):
             return
         logger.warning("--notify number %d did not take the message %r", number, title)

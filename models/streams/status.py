@@ -43,6 +43,17 @@ class Facts:
     uncalibrated: bool
     steady: bool  # its latest images are like its site's
 
+    @property
+    def floor(self) -> float:
+        """Below this, an accuracy is low."""
+        return LOW_ACCURACY * (self.validation_accuracy or USUAL_ACCURACY)
+
+    @property
+    def judged(self) -> Measured:
+        """Even a few random draws can prove an accuracy low."""
+        proven_low = self.glimpsed and self.glimpsed[1] == "sample" and self.glimpsed[0].high < self.floor
+        return self.glimpsed if proven_low else self.measured
+
 
 def status_of(stats: StreamStats, facts: Facts) -> Status:
     enough = facts.images >= ENOUGH_IMAGES
@@ -53,8 +64,8 @@ def status_of(stats: StreamStats, facts: Facts) -> Status:
 def served_by(stats: StreamStats, facts: Facts) -> Served:
     served = Served(answers="frozen" if facts.withheld else "adapted")
     guess, bounds = stats.estimated_accuracy, stats.estimated_accuracy_range
-    if facts.measured:
-        served.accuracy, served.basis = facts.measured
+    if facts.judged:
+        served.accuracy, served.basis = facts.judged
     elif facts.glimpsed and bounds and facts.glimpsed[0].high < bounds[0]:  # they refute the estimate
         served.accuracy, served.basis = facts.glimpsed
     # The estimate is of the method's own answers, which clients may not get.
@@ -121,16 +132,18 @@ def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
             "slipped by a row or a class, withdraw its labels. If they are right, the stream learns from them."
         )
         yield "trouble", "contradicting_labels", message
-    floor = LOW_ACCURACY * (facts.validation_accuracy or USUAL_ACCURACY)
     against = f", against {facts.validation_accuracy:.0%} on validation" if facts.validation_accuracy else ""
-    if facts.measured and (accuracy := facts.measured[0]).value < floor:
+    if facts.judged and (accuracy := facts.judged[0]).value < facts.floor:
         message = (
             f"The latest labels put the accuracy at {accuracy.low:.0%} to {accuracy.high:.0%}{against}. "
             "Label 30 images that review chooses to teach, and measure again on later images."
         )
-        yield "trouble" if accuracy.high < floor else "watch", "low_accuracy", message
+        yield "trouble" if accuracy.high < facts.floor else "watch", "low_accuracy", message
     if stats.fallen_back:
-        message = "Labels show that adapting does harm, so the frozen model answers. Check the labels, then reset."
+        message = (
+            "Labels show that adapting does harm, so the frozen model answers. If they are wrong, or are only of its "
+            "mistakes, withdraw them. Otherwise reset the stream, which forgets all that it has learnt."
+        )
         yield "trouble", "harm", message
     elif stats.evidence.verdict == "harms":
         yield "trouble", "harm", f"{stats.evidence.summary} Set the mode to shadow, so that the frozen model answers."

@@ -140,6 +140,12 @@ def test_later_labels_outweigh_an_old_sample_and_a_few_outweigh_the_estimate(bun
     assert stream.stats().served.basis == "volunteered" and "low_accuracy" in codes(stream.stats())
 
 
+def test_a_few_random_labels_can_prove_an_accuracy_low(bundle, familiar):
+    (z, labels), stream = familiar, Stream(bundle, StreamSettings(method="frozen"))
+    review(stream, stream.predict(z[:300]), (labels + 1) % 4, z, 14, "measure")
+    assert (stream.stats().status.level, codes(stream.stats())) == ("trouble", {"low_accuracy"})
+
+
 @pytest.mark.parametrize(
     ("quiet", "pause", "silent"), [(0.9, 0, False), (1.1, 0, True), (30, 12, False), (40, 12, True)]
 )

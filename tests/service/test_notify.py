@@ -62,7 +62,7 @@ def test_a_server_tells_of_trouble_and_a_hung_receiver_holds_up_nothing(serve):
         released.set()
         eventually(lambda: "--notify number 1 did not take" in client.process.printed())
         assert "secret" not in client.process.printed()
-    assert told["title"] == "Acclimate: 2 streams are in trouble"
+    assert (told["title"], told["type"]) == ("Acclimate: 2 streams are in trouble", "failure")
     assert "<b>gate<b> 1 is in trouble. 100% of the recent images are blank" in told["message"]
 
 
