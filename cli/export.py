@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from ..models.errors import AcclimateError, needs
 from ..models.schemas.reports import PastPrediction
 from ..training.data.tables import quoted
 from .new_file import new_file
+from .options import time_of
 
 # Each column's field and its type in parquet. `train` and `label` read the first three as they read a sheet's.
 COLUMNS = {
@@ -35,11 +35,7 @@ ROW_GROUP = 10_000
 def export(client: Client, file: Path, stream: str | None, since: str | None, model: str | None) -> None:
     if not (write := {".csv": _write_csv, ".parquet": _write_parquet}.get(file.suffix.lower())):
         raise AcclimateError(f"{file} must end in .csv or .parquet.")
-    try:
-        start = None if since is None else datetime.fromisoformat(since).astimezone()
-    except (ValueError, OverflowError):
-        raise AcclimateError("--since takes a date or a time, such as 2026-12-01 or 2026-12-01T08:30Z.") from None
-    count = 0
+    start, count = time_of("--since", since), 0
 
     def rows() -> Iterator[PastPrediction]:
         nonlocal count

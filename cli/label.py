@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
@@ -10,63 +11,109 @@ from ..client import Client
 from ..models.errors import listed, unknown
 from ..models.images.files import portable
 from ..models.schemas.identity import queue_of
-from ..models.schemas.reports import Labelling, LabelStatus, StreamReport
-from ..training.progress import percent, some
+from ..models.schemas.reports import REUSED_REFS, Labelling, LabelStatus, StreamReport
+from ..training.progress import percent, say, some
 from .output import print_findings, print_table
 from .sheets import UNRECORDED, place_in, read_labels
 
+Row = dict[str, str]
 
-def send_labels(file: Path, client: Client, stream: str | None, new_classes: bool, how: Labelling) -> None:
+
+def send_labels(
+    file: Path, client: Client, stream: str | None, owner: str | None, new_classes: bool, how: Labelling
+) -> None:
     classes = list(dict.fromkeys(name for one in client.models() for name in client.model(one.name)["classes"]))
     labels = read_labels(file, stream, classes)
-    with warnings.catch_warnings(action="ignore"):  # each stream's status is printed, and holds them
-        statuses = _send(partial(_labelled, client, new_classes, how), labels)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        outcomes = _send(partial(_labelled, client, owner, new_classes, how), labels)
+    statuses = {line: status for line, (_, status) in outcomes.items()}
     print(", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses.values()).items())))
-    taken = [labels[line] for line, status in statuses.items() if not status.startswith("unknown")]
-    if new_classes and (new := sorted({label["true_label"] for label in taken} - set(classes))):
-        print(f"Classes that the bundle lacks: {some(new)}")
-    if reports := _streams_of(client, taken):
+    taken = [label for label, status in outcomes.values() if not status.startswith("unknown")]
+    if new_classes:
+        _print_new_classes(Counter(label["true_label"] for label in taken), classes)
+    if reports := _streams_of(client, owner, taken):
         for report in reports:
             print_findings(report)
         print("\nOn all the labels, however they were chosen:")
         header = ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"]
         print_table(header, map(_measured, reports))
-    faults = [
-        f"{place_in(file)} {line}: {_fault(labels[line], status, classes)}"
-        for line, status in statuses.items()
-        if status.startswith("unknown")
-    ]
-    if faults:
+    if any(REUSED_REFS in str(warning.message) for warning in caught):  # the other warnings are in the statuses
+        say(
+            f"Warning: some of these {REUSED_REFS}, and were taken to mean the latest. If the "
+            "file is of earlier ones, send it with --withdraw, and then with --before and a date between the two."
+        )
+    if refused := {line: status for line, status in statuses.items() if status.startswith("unknown")}:
+        faults = [
+            f"{place_in(file)} {line}: {_fault(labels[line], status, classes)}" for line, status in refused.items()
+        ]
         heading = f"{len(faults)} of the {len(labels)} labels in {file} were not taken. Mend them and send it again."
-        advice = " If a class is new, add --new-class." * ("unknown_class" in statuses.values() and not new_classes)
-        raise listed(heading + advice, faults)
+        if "unknown_class" in refused.values() and not new_classes:
+            heading += " If a class is new, mend any misspelt names first, and then add --new-class."
+        if missed := [labels[line] for line, status in refused.items() if status == "unknown_prediction"]:
+            heading += _what_is_stored(client, missed[0].get("stream"))
+        raise listed(heading, faults)
 
 
-def _labelled(client: Client, new_classes: bool, how: Labelling, labels: Iterable[dict[str, str]]) -> list[LabelStatus]:
+def _labelled(
+    client: Client, owner: str | None, new_classes: bool, how: Labelling, labels: Iterable[Row]
+) -> list[LabelStatus]:
     flag = {"new_class": True} if new_classes else {}
-    return client.label(({**label, **flag} for label in labels), sample=how.sample, withdraw=how.withdraw)
+    return client.label(({**label, **flag} for label in labels), owner=owner, **how.model_dump())
 
 
 def _send(
-    send: Callable[[Iterable[dict[str, str]]], list[LabelStatus]], labels: dict[int, dict[str, str]]
-) -> dict[int, LabelStatus]:
-    """A sheet may spell a path as Windows or macOS does, or leave out the folder that names its stream."""
-    statuses = dict(zip(labels, send(labels.values()), strict=True))
-    for spelling in ("{ref}", "{stream}/{ref}"):
+    send: Callable[[Iterable[Row]], list[LabelStatus]], labels: dict[int, Row]
+) -> dict[int, tuple[Row, LabelStatus]]:
+    """Each label as it was last sent, and its status."""
+    outcomes = dict[int, tuple[Row, LabelStatus]]()
+    for spelt in (dict, _portable, _under_its_stream, _from_its_stream):
         missed = {
-            line: label | {"ref": portable(spelling.format(ref=label["ref"], stream=label.get("stream", ".")))}
+            line: spelt(label)
             for line, label in labels.items()
-            if statuses[line] == "unknown_prediction" and "id" not in label
+            if line not in outcomes or (outcomes[line][1] == "unknown_prediction" and "id" not in label)
         }
-        statuses.update(zip(missed, send(missed.values()), strict=True))
-    return statuses
+        outcomes |= zip(missed, zip(missed.values(), send(missed.values()), strict=True), strict=True)
+    return outcomes
 
 
-def _streams_of(client: Client, labels: list[dict[str, str]]) -> list[StreamReport]:
+def _portable(label: Row) -> Row:
+    """A sheet may spell a path as Windows or macOS does."""
+    return label | {"ref": portable(label["ref"])}
+
+
+def _under_its_stream(label: Row) -> Row:
+    """It may leave out the folder that names its stream."""
+    return label | {"ref": portable(f"{label.get('stream', '.')}/{label['ref']}")}
+
+
+def _from_its_stream(label: Row) -> Row:
+    """It may have more folders before that one. Or that folder alone may name the stream, as the path's first."""
+    parts = portable(label["ref"]).split("/")
+    stream = label.get("stream") or parts[0]
+    return label | {"stream": stream, "ref": "/".join(parts[parts.index(stream) :])} if stream in parts[:-1] else label
+
+
+def _print_new_classes(counts: Counter[str], classes: list[str]) -> None:
+    if new := sorted(counts.keys() - classes):
+        print(f"Classes that the bundle lacks, with their labels: {some([f'{name} ({counts[name]})' for name in new])}")
+    for name in new:
+        for close in get_close_matches(name, classes, n=1, cutoff=0.85):
+            say(f"Warning: {name!r} is much like {close!r}. If it is a typo, mend it and send the file again.")
+
+
+def _what_is_stored(client: Client, stream: str | None) -> str:
+    if not (oldest := next(iter(client.predictions(stream=stream)), None)):
+        return " Predictions also expire: see the server's --retention-days."
+    like = f", and has the ref {oldest.ref!r}" * bool(oldest.ref)
+    among = f" of {stream!r}" if stream else ""
+    return f" Predictions expire. The oldest one{among} is from {oldest.time.astimezone():%Y-%m-%d}{like}."
+
+
+def _streams_of(client: Client, owner: str | None, labels: list[Row]) -> list[StreamReport]:
     one_id_each = {queue_of(label["id"]): label["id"] for label in labels if "id" in label}
     found = {(past.stream, past.owner) for id in one_id_each.values() for past in client.predictions(id=id)}
-    named = {(label.get("stream"), None) for label in labels if "id" not in label}
-    reports = (client.stream(name, owner=owner).describe() for name, owner in [*found, *named] if name)
+    named = {(label.get("stream"), owner) for label in labels if "id" not in label}
+    reports = (client.stream(name, owner=whose).describe() for name, whose in [*found, *named] if name)
     return [report for _, report in sorted({(report.name, report.owner): report for report in reports}.items())]
 
 
@@ -75,7 +122,7 @@ def _measured(r: StreamReport) -> list[object]:
     return [r.name, r.labels, *map(percent, shares)]
 
 
-def _fault(label: dict[str, str], status: str, classes: list[str]) -> str:
+def _fault(label: Row, status: str, classes: list[str]) -> str:
     if status == "unknown_class" and label["true_label"] in classes:
         return (
             f"An earlier bundle made this prediction, and it had no class {label['true_label']!r}. "
@@ -89,7 +136,7 @@ def _fault(label: dict[str, str], status: str, classes: list[str]) -> str:
         return f"No prediction has the id {label['id']!r}."
     if "stream" in label:
         return (
-            f"No stream {label['stream']!r} has the ref {label['ref']!r}. Write the ref as `acclimate predict` "
+            f"No prediction of {label['stream']!r} has the ref {label['ref']!r}. Write the ref as `acclimate predict` "
             "printed it, and name the stream in a column `stream` or with --stream (--stream '' for none)."
         )
     return f"No prediction outside a stream has the ref {label['ref']!r}. Name its stream with --stream."

@@ -1,11 +1,13 @@
 """The options that several commands share."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from ..models.errors import AcclimateError
 from ..models.schemas.options import Options
 
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="The folder that `train` wrote.")]
@@ -31,6 +33,7 @@ ImageRoot = Annotated[Path | None, Option(metavar="FOLDER", help="Where a manife
 Mnist = Annotated[Path | None, Option(metavar="FOLDER", help="The MNIST files, for a built-in set. Default: download.")]
 ApiKey = Annotated[str | None, Option(envvar="ACCLIMATE_API_KEY", help="Better given as the variable.")]
 Url = Annotated[str, Option(help="The server that made the predictions.")]
+Owner = Annotated[str | None, Option(help="For an operator: the name of the key whose stream it is.")]
 Purpose = Annotated[str | None, Option(metavar="teach|measure", help="What the labels are for. Default: a blend.")]
 ModelName = Annotated[str | None, Option(metavar="NAME", help="One of the server's models. Default: its first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -42,3 +45,11 @@ def given(context: typer.Context, settings: type[Options]) -> dict[str, Any]:
     """Those of the settings that were given. Defaults have one home, in the settings classes."""
     own = {name: value for name, value in context.params.items() if name in settings.model_fields}
     return {name: value for name, value in own.items() if value not in (None, (), []) and value is not False}
+
+
+def time_of(option: str, text: str | None) -> datetime | None:
+    """With no zone, it is local time."""
+    try:
+        return None if text is None else datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise AcclimateError(f"{option} takes a date or a time, such as 2026-12-01 or 2026-12-01T08:30Z.") from None

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ..models.classifier.bundle import Manifest
     from ..training.improving.comparison import Improvement
 
+FEW_LABELS = 5  # of a class
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -29,10 +31,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_findings(report: StreamReport) -> None:
     """What a stream's labels prove, and its status."""
     print(f"\n{report.name}: {evidence_in_words(report.evidence)}")
+    if report.evidence.accuracy and report.served and report.served.answers == "frozen" and report.method != "frozen":
+        print("  That is with adapting, but clients get the frozen model's answers.")
+    thin = [name for name, own in report.classes.items() if own.labels < FEW_LABELS]
+    if thin and "helps" in (report.evidence.verdict, report.shadow and report.shadow.verdict):
+        print(f"  A rare class may lose all the same. These have under {FEW_LABELS} labels: {some(thin)}.")
     if report.shadow:
         print(f"  {report.shadow.summary}")
     for reason in report.status.reasons:
         print(f"  {reason.message}")
+
+
+def print_classes(report: StreamReport) -> None:
+    if labelled := {name: own for name, own in report.classes.items() if own.labels}:
+        print("\nOn all the labels, however they were chosen:")
+        rows = ([name, own.labels, percent(own.recall), percent(own.frozen_recall)] for name, own in labelled.items())
+        print_table(["Class", "Labels", "Recall", "Frozen recall"], rows)
 
 
 def print_manifest(manifest: "Manifest") -> None:

@@ -14,7 +14,13 @@ from .sheets import answer_sheet
 
 
 def review_stream(
-    client: Client, stream: str, count: int, purpose: str | None, sheet: Path | None, task_file: Path | None
+    client: Client,
+    stream: str,
+    owner: str | None,
+    count: int,
+    purpose: str | None,
+    sheet: Path | None,
+    task_file: Path | None,
 ) -> None:
     if sheet and task_file:
         raise AcclimateError("Give either --csv or --label-studio.")
@@ -22,8 +28,8 @@ def review_stream(
         raise AcclimateError(f"Label Studio imports tasks only from a file that ends in .json, and not {task_file}.")
     # Checked first, since the server never asks for an image twice.
     _check_free(*([sheet, _images_of(sheet)] if sheet else []), *([task_file] if task_file else []))
-    classes = client.model(client.stream(stream).describe().model_name)["classes"]
-    if not (chosen := client.stream(stream).review(count, purpose=purpose)):
+    classes = client.model((remote := client.stream(stream, owner=owner)).describe().model_name)["classes"]
+    if not (chosen := remote.review(count, purpose=purpose)):
         return say(
             f"{stream} has nothing to label: all its recent images have been asked for, are blank, or have expired."
         )

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ..models.errors import SERVE, needs
 from ..models.schemas.reports import Labelling
-from .options import ApiKey, AsJson, Device, ModelName, Precision, Purpose, Url, given
+from .options import ApiKey, AsJson, Device, ModelName, Owner, Precision, Purpose, Url, given, time_of
 
 commands = typer.Typer()
 
@@ -116,6 +116,7 @@ def review(
     label_studio: Annotated[
         Path | None, Option(metavar="FILE.json", help="Write Label Studio tasks, and their setup in FILE.xml.")
     ] = None,
+    owner: Owner = None,
     api_key: ApiKey = None,
 ) -> None:
     """Ask the server which of a stream's images are worth labelling. It never asks for one twice."""
@@ -123,7 +124,7 @@ def review(
     from .review import review_stream
 
     with Client(url, api_key=api_key) as client:
-        review_stream(client, stream, count, purpose, sheet, label_studio)
+        review_stream(client, stream, owner, count, purpose, sheet, label_studio)
 
 
 @commands.command()
@@ -139,14 +140,19 @@ def label(
         str | None, Option(metavar="random|complete", help="How you chose the images, so that they count as evidence.")
     ] = None,
     withdraw: Annotated[bool, Option("--withdraw", help="Take back the labels in this file.")] = False,
+    before: Annotated[
+        str | None, Option(metavar="TIME", help="If refs were reused: mean the images that were sent before this.")
+    ] = None,
+    owner: Owner = None,
     api_key: ApiKey = None,
 ) -> None:
     """Give earlier predictions their true classes, and show what they prove."""
     from ..client import Client
     from .label import send_labels
 
+    how = Labelling.parse({"sample": sample, "withdraw": withdraw, "before": time_of("--before", before)})
     with Client(url, api_key=api_key) as client:
-        send_labels(file, client, stream, new_class, Labelling.parse({"sample": sample, "withdraw": withdraw}))
+        send_labels(file, client, stream, owner, new_class, how)
 
 
 @commands.command()

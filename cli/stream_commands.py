@@ -10,13 +10,13 @@ from ..client import Client
 from ..models.errors import AcclimateError
 from ..models.schemas.reports import StreamReport
 from ..models.schemas.stream_settings import StreamSettings
-from .options import ApiKey, AsJson, ModelName, Url
-from .output import print_findings, print_table
+from ..training.progress import say
+from .options import ApiKey, AsJson, ModelName, Owner, Url
+from .output import print_classes, print_findings, print_table
 
 commands = typer.Typer(invoke_without_command=True)
 
 Name = Annotated[str, Argument(help="The stream's.")]
-Owner = Annotated[str | None, Option(help="For an operator: the name of the key whose stream it is.")]
 
 
 @commands.callback()
@@ -64,7 +64,9 @@ def configure(
     pairs = (setting.partition("=") for setting in settings)
     changes = {setting.replace("-", "_"): None if value == "null" else value for setting, _, value in pairs}
     with Client(url, api_key=api_key) as client:
-        _print(client.stream(name, owner=owner, model=model).configure(**changes))
+        _print(report := client.stream(name, owner=owner, model=model).configure(**changes))
+    if not report.images:
+        say(f"{name!r} of {report.owner!r} has had no image yet. If you meant another, check the name and --owner.")
 
 
 @commands.command()
@@ -108,8 +110,10 @@ def export(
 ) -> None:
     """Write a bundle that gives a stream's pinned answers with no server."""
     with Client(url, api_key=api_key, timeout=600) as client:
-        client.stream(name, owner=owner).export(out, overwrite=overwrite)
-    print(f"Wrote {out}")
+        (stream := client.stream(name, owner=owner)).export(out, overwrite=overwrite)
+        print(f"Wrote {out}")
+        if stream.describe().fallen_back:
+            say(f"Warning: {name} has fallen back, so that bundle gives the frozen model's answers.")
 
 
 def _row(report: StreamReport) -> list[object]:
@@ -128,7 +132,8 @@ def _accuracy(report: StreamReport) -> str:
 
 def _print(report: StreamReport) -> None:
     settings = report.model_dump(mode="json", include={*StreamSettings.model_fields, "locked"}, exclude_none=True)
-    facts: dict[str, object] = {"model": f"{report.model_name}, {report.model}"}
+    facts: dict[str, object] = {"owner": report.owner, "model": f"{report.model_name}, {report.model}"}
     facts |= {"status": report.status.level, "images": report.images, "labels": report.labels}
     print_table(["", report.name], (facts | {"accuracy": _accuracy(report)} | settings).items())
     print_findings(report)
+    print_classes(report)

@@ -26,6 +26,7 @@ class Caller:
             checked_name(owner or self.name, "an owner"),
             everyone=self.operator and owner is None,
             operator=self.operator,
+            caller=self.name,
         )
 
     def check_may_lock(self, owner: str | None) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import Any
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -29,3 +30,10 @@ def set_up_logs(as_json: bool, requests: bool) -> None:
     logging.captureWarnings(True)
     logging.getLogger("acclimate").setLevel(logging.INFO)
     logging.getLogger("acclimate.requests").setLevel(logging.INFO if requests else logging.WARNING)
+
+
+def log_change(subject: str, action: str, caller: str, facts: dict[str, Any]) -> None:
+    """A line of the audit log."""
+    in_words = json.dumps(fields := {"caller": caller} | facts, ensure_ascii=False)
+    extra = {"fields": {"action": action} | fields}
+    logging.getLogger("acclimate").info("%s %s: %s", subject, action, in_words, extra=extra)

@@ -6,13 +6,23 @@ import math
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from ..models.bundle_files import TAR, check_destination, check_size, packed, read_folder, unpacked, write_folder
+from ..models.bundle_files import (
+    MANIFEST,
+    TAR,
+    check_destination,
+    check_size,
+    packed,
+    read_folder,
+    unpacked,
+    write_folder,
+)
 from ..models.errors import SERVE, AcclimateError, needs
 from ..models.images.inputs import Images, ImageSource, as_many, default_ref, with_refs
 from ..models.schemas.identity import FIRST_MODEL, checked_model_name, checked_name
@@ -49,7 +59,9 @@ class Client:
 
     def deploy(self, bundle: str | PathLike[str], *, model: str | None = None, shadow: bool = False) -> ModelReport:
         """Uploads a bundle to be served under the model's name, or beside its current bundle as a `shadow`."""
-        check_size(len(body := packed(read_folder(Path(bundle)))))
+        check_size(len(body := packed(files := read_folder(Path(bundle)))))
+        if model is None:
+            self._check_succeeds_default(files[MANIFEST])
         path, query = self._model_path(model), {"shadow": shadow}
         return ModelReport(**self._transport.call("PUT", path, {"Content-Type": TAR}, params=query, content=body))
 
@@ -72,6 +84,16 @@ class Client:
 
         return improve(self, Path(bundle), Path(out), model, overwrite)
 
+    def _check_succeeds_default(self, manifest: bytes) -> None:
+        """A forgotten name would put one model's bundle in another's place."""
+        with suppress(ValueError, LookupError, TypeError):  # the server says what is wrong with a damaged one
+            classes = set(json.loads(manifest)["classes"])
+            if len(models := self.models()) > 1 and classes.isdisjoint((default := self.model())["classes"]):
+                raise AcclimateError(
+                    f"This bundle shares no class with the default model, {default['name']!r}. "
+                    f"Name its model with --model. The server has {', '.join(one.name for one in models)}."
+                )
+
     def _model_path(self, name: str | None) -> str:
         name = name if name is not None else next((one.name for one in self.models() if one.default), FIRST_MODEL)
         return f"/v1/models/{quote(checked_model_name(name))}"
@@ -91,12 +113,14 @@ class Client:
         owner: str | None = None,
         sample: str | None = None,
         withdraw: bool = False,
+        before: datetime | None = None,
     ) -> list[LabelStatus]:
-        """Each label has a `true_label`, and an `id` or else a `stream` and a `ref`.
+        """Each label has a `true_label`, and an `id` or else a `stream` and a `ref`, perhaps from `before` a time.
 
         A warning of the server's is issued as one of Python's.
         """
-        listed, how = [dict(label) for label in labels], _given({"sample": sample, "withdraw": withdraw or None})
+        listed, time = [dict(label) for label in labels], before and before.astimezone().isoformat()
+        how = _given({"sample": sample, "withdraw": withdraw or None, "before": time})
         parts = (listed[start : start + _REQUEST_LABELS] for start in range(0, len(listed), _REQUEST_LABELS))
         replies = [
             self._transport.call("POST", "/v1/labels", params=_given({"owner": owner}), json={"labels": part} | how)

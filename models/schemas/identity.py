@@ -51,6 +51,7 @@ class OwnerScope:
     owner: str = LOCAL  # of those that it names
     everyone: bool = True  # whether lists and ids lead to other owners' too
     operator: bool = True
+    caller: str = LOCAL  # the name of its key
 
     @property
     def only(self) -> str | None:

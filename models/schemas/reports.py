@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from .evidence import Comparison, Purpose, Sample
 from .measures import Measures
@@ -13,6 +13,7 @@ from .stats import StreamStats
 from .stream_settings import StreamSettings
 
 MAX_TEXT = 1024
+REUSED_REFS = "refs have each named different images"  # in a warning
 MAX_LABELS = 10_000
 MAX_REVIEW = 1000
 MAX_CLASS_NAME = 100  # of a new class
@@ -54,6 +55,8 @@ class Labelling(Options):
     """Declares them a `random` sample of the stream's images, or `complete`, so that they count as evidence."""
     withdraw: bool = False
     """Takes these labels back."""
+    before: AwareDatetime | None = None
+    """A `ref` then means its latest prediction before this time, for a camera that has since reused its file names."""
 
 
 class ReviewRequest(Options):

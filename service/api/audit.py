@@ -1,18 +1,15 @@
 """The log of who changed how a server answers."""
 
 import asyncio
-import json
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from fastapi import Request
 
+from ..logs import log_change
 from .guard import caller_of
 
 T = TypeVar("T")
-
-logger = logging.getLogger("acclimate")
 
 
 async def audited(
@@ -22,9 +19,7 @@ async def audited(
 
     async def then_logged() -> T:
         result = await change
-        fields = {"caller": caller_of(request).name} | facts(result)
-        in_words = json.dumps(fields, ensure_ascii=False)
-        logger.info("%s %s: %s", subject, action, in_words, extra={"fields": {"action": action} | fields})
+        log_change(subject, action, caller_of(request).name, facts(result))
         return result
 
     return await asyncio.shield(then_logged())

@@ -117,7 +117,7 @@ class Conversation:
 
     async def _follow(self, frame: Frame, lease: Lease) -> BaseModel:
         if frame.labels is not None:
-            name, how = self._key.name, Labelling(sample=frame.sample, withdraw=frame.withdraw)
+            name, how = self._key.name, Labelling(sample=frame.sample, withdraw=frame.withdraw, before=frame.before)
             labels = [label.model_copy(update={"stream": label.stream or name}) for label in frame.labels]
             return LabelsReply.of(await add_labels(self._service, self._scope, labels, how, name))
         images = [frame] if frame.images is None else frame.images

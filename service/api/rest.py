@@ -109,7 +109,8 @@ def rest_routes(service: Service) -> APIRouter:
     async def export_stream(name: str, request: Request, query: WhoseQuery) -> Response:
         """A tar file of a bundle that answers as the stream would if it were pinned."""
         caller_of(request).must_be_operator("export a stream, since the bundle holds the model's weights")
-        return Response(await service.run(ExportStream(_key(request, query, name))), media_type=TAR)
+        key = _key(request, query, name)
+        return Response(await _audited(service.run(ExportStream(key)), request, key, "exported"), media_type=TAR)
 
     @router.delete("/streams/{name}", status_code=204)
     async def delete_stream(name: str, request: Request, query: WhoseQuery) -> None:
@@ -122,7 +123,7 @@ def rest_routes(service: Service) -> APIRouter:
         """Gives earlier predictions their true classes. They are stored before the reply is sent."""
         with lease_for(request, service) as lease:
             body = await read_json(request, Labels, lease)
-            how = Labelling(sample=body.sample, withdraw=body.withdraw)
+            how = Labelling(sample=body.sample, withdraw=body.withdraw, before=body.before)
             return LabelsReply.of(await add_labels(service, _scope(request, query), body.labels, how))
 
     @router.get("/predictions", response_model=PredictionsReply)

@@ -9,6 +9,7 @@ from ...models.schemas.options import Options
 from ...models.schemas.prediction import Detail, FrozenQuery, Prediction
 from ...models.schemas.reports import (
     MAX_LABELS,
+    REUSED_REFS,
     Label,
     Labelling,
     LabelStatus,
@@ -131,13 +132,18 @@ class LabelResult(BaseModel):
 class LabelsReply(BaseModel):
     results: list[LabelResult]
     warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
-    """Given only where a stream's labels contradict its answers wholesale, or its `expected_mix`."""
+    """Only where a stream's labels contradict its answers wholesale or its `expected_mix`, or refs were reused."""
 
     @classmethod
     def of(cls, added: LabelResults) -> "LabelsReply":
         warnings = [
             text if key.unnamed else f"{key.name}: {text}" for key, own in added.warnings.items() for text in own
         ]
+        if added.reused_refs:
+            warnings.append(
+                f"{added.reused_refs:,} of these {REUSED_REFS}, and mean the latest. For "
+                "earlier images, withdraw the labels, and send them again by id or with a time `before` the later ones."
+            )
         return cls(results=[LabelResult(status=status) for status in added.statuses], warnings=warnings)
 
 

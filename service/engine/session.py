@@ -148,8 +148,9 @@ class Session:
 
     def add_labels(
         self, labels: Sequence[tuple[PastAnswer, Label]], how: Labelling, classes_of: Mapping[str, Collection[str]]
-    ) -> tuple[list[LabelStatus], list[str]]:
-        """Returns their statuses, and any warnings."""
+    ) -> tuple[list[LabelStatus], list[str], str | None]:
+        """Returns their statuses, any warnings, and what it did if they changed whose answers it gives."""
+        had_fallen_back = self.stream.counts()["fallen_back"]
         statuses, events = give_labels(self.stream, self.scorecard, labels, how, classes_of)
         self._entry.labelled += [answer for answer, _ in labels]
         self._entry.stream["scorecard"] = self.scorecard.model_dump()
@@ -163,7 +164,9 @@ class Session:
             self.shadow.add_labels(
                 [answer for answer in taken if self.stream.learns_from(answer.model, answer.position)]
             )
-        return statuses, warnings_of(self.stream) if events else []
+        switch = "recovered" if had_fallen_back else "fell back"
+        switched = self.stream.counts()["fallen_back"] != had_fallen_back
+        return statuses, warnings_of(self.stream) if events else [], switch if switched else None
 
     def catch_up(self, answers: Sequence[PastAnswer]) -> None:
         """Takes its labelled predictions as the store has them now."""

@@ -13,6 +13,7 @@ from ...models.streams.labelling import PastAnswer
 from ..contract import Operation, Service
 from ..engine.host import Host
 from ..engine.session import Session
+from ..logs import log_change
 from ..store import predictions
 from .lists import KnownIds
 
@@ -25,6 +26,7 @@ STREAMS_AT_ONCE = 2  # of one request. The others go on answering until their ow
 class LabelResults:
     statuses: list[LabelStatus] = field(default_factory=list)
     warnings: dict[StreamKey, list[str]] = field(default_factory=dict)
+    reused_refs: int = 0  # of the labels, those whose ref has named different images
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ class AddLabels(Operation[LabelResults]):
 
     async def _add(self, host: Host, start: int, results: LabelResults) -> None:
         labels = self.labels[start : start + LABELS_AT_ONCE]
-        rows = await host.store.read(self.scope.key(self.queue), predictions.named_by, self.scope, labels)
+        reader = self.scope.key(self.queue)
+        rows, reused = await host.store.read(reader, predictions.named_by, self.scope, labels, self.how.before)
+        results.reused_refs += reused
         answers = {row.id: predictions.past_answer(row) for row in rows if row}  # one each, though labelled twice
         by_stream: dict[StreamKey, dict[int, tuple[PastAnswer, Label]]] = defaultdict(dict)
         for i, (row, label) in enumerate(zip(rows, labels, strict=True), start):
@@ -58,7 +62,9 @@ class AddLabels(Operation[LabelResults]):
         for key, found in by_stream.items():
             classes_of = host.models.classes_of
             step = partial(Session.add_labels, labels=list(found.values()), how=self.how, classes_of=classes_of)
-            statuses, results.warnings[key] = await host.sessions.change(host.models.place(key), key, step)
+            statuses, results.warnings[key], switch = await host.sessions.change(host.models.place(key), key, step)
+            if switch:
+                log_change("Stream", switch, self.scope.caller, {"owner": key.owner, "stream": key.name})
             for i, status in zip(found, statuses, strict=True):
                 results.statuses[i] = status
 
@@ -75,14 +81,15 @@ async def add_labels(
     waiting: dict[str, list[Label]] = defaultdict(list)
     for queue, label in zip(queues, labels, strict=True):
         waiting[queue].append(label)
-    warnings: dict[StreamKey, list[str]] = {}
+    joint = LabelResults()
     results: dict[str, Iterator[LabelStatus]] = {}
     refusals: list[AcclimateError] = []
 
     async def collect(queue: str, adding: Awaitable[LabelResults]) -> None:
         try:
             results[queue] = iter((added := await adding).statuses)
-            warnings.update(added.warnings)
+            joint.warnings |= added.warnings
+            joint.reused_refs += added.reused_refs
         except AcclimateError as refusal:  # the other streams still get theirs
             refusals.append(refusal)
 
@@ -98,10 +105,10 @@ async def add_labels(
     await asyncio.gather(*(add_each(rest) for _ in range(STREAMS_AT_ONCE)))
     if refusals:
         raise refusals[0]
-    statuses = [next(results[queue]) if queue in results else "unknown_prediction" for queue in queues]
-    for status, count in Counter(statuses).items():
+    joint.statuses = [next(results[queue]) if queue in results else "unknown_prediction" for queue in queues]
+    for status, count in Counter(joint.statuses).items():
         service.metrics.labels.labels(status).inc(count)
-    return LabelResults(statuses, warnings)
+    return joint
 
 
 async def _worth_asking(service: Service, scope: OwnerScope, waiting: dict[str, list[Label]]) -> dict[str, list[Label]]:

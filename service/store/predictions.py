@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -55,23 +56,29 @@ def register_bundle(db: sa.Connection, bundle: Bundle) -> dict[str, list[str]]:
     return {row.model: row.classes for row in db.execute(bundles.select())}
 
 
-def named_by(db: sa.Connection, scope: OwnerScope, labels: Sequence[Label]) -> list[Any]:
-    """Each label's row, or None. A `ref` that was sent more than once means its latest prediction."""
+def named_by(
+    db: sa.Connection, scope: OwnerScope, labels: Sequence[Label], before: datetime | None
+) -> tuple[list[Any], int]:
+    """Each label's row, or None, and how many of their refs have also named another image.
+
+    A `ref` that was sent more than once means its latest prediction `before` that time.
+    """
     p = predictions.c
     rows = sa.select(*PAST_ANSWER, p.ref_hash, streams.c.owner, streams.c.name).join(streams)
     names = [(label.stream or UNNAMED, indexed(label.ref)) if label.id is None else label.id for label in labels]
-    found: dict[object, Any] = {}
+    found, first = dict[object, Any](), dict[object, Any]()
     if ids := {name for name in names if isinstance(name, str)}:
         found |= {row.id: row for row in db.execute(_with_ids(rows, scope.only, ids))}
     refs = {name for name in names if isinstance(name, tuple)}
     for stream in {stream for stream, _ in refs}:
         stream_id = sa.select(streams.c.id).where(is_stream(scope.key(stream))).scalar_subquery()
-        sent = sa.select(sa.func.max(p.serial)).where(
-            p.ref_hash.in_([ref for _, ref in refs]), p.stream_id == stream_id
-        )
-        latest = rows.where(p.serial.in_(sent.group_by(p.ref_hash).correlate(None)))
-        found |= {(stream, row.ref_hash): row for row in db.execute(latest)}
-    return [found.get(name) for name in names]
+        own = [p.ref_hash.in_([ref for _, ref in refs]), p.stream_id == stream_id]
+        own += [p.time < before.timestamp()] if before else []
+        for end, by_name in ((sa.func.min, first), (sa.func.max, found)):
+            serials = sa.select(end(p.serial)).where(*own).group_by(p.ref_hash).correlate(None)
+            by_name |= {(stream, row.ref_hash): row for row in db.execute(rows.where(p.serial.in_(serials)))}
+    reused = sum(first[name].features != found[name].features for name in names if name in first and name in found)
+    return [found.get(name) for name in names], reused
 
 
 def known_ids(db: sa.Connection, owner: str | None, ids: Collection[str]) -> set[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...models.errors import AcclimateError
-from ...models.schemas.identity import ALONE, SEQUENCE, UNNAMED, StreamKey
+from ...models.schemas.identity import ALONE, LOCAL, SEQUENCE, UNNAMED, StreamKey
 from ...models.streams.labelling import PastAnswer
 from .history import add_history
 from .schema import NOBODY, changes, comparisons, predictions, progress, snapshots, streams, thumbnails
@@ -178,7 +178,12 @@ def refuse_if_locked(db: sa.Connection, key: StreamKey) -> None:
 def no_such_stream(key: StreamKey) -> AcclimateError:
     if key.name.startswith(SEQUENCE):
         return AcclimateError(f"The {key.name} has not started, or has ended. Set sequence_start.", "bad_request")
-    return AcclimateError(f"There is no stream {key.name!r}. Its first prediction, or a PUT, makes it.", "not_found")
+    message = f"There is no stream {key.name!r}. Its first prediction, or a PUT, makes it."
+    if key.owner != LOCAL:
+        message += (
+            f" This looked among those of {key.owner!r}. An operator names another key's with --owner or ?owner=."
+        )
+    return AcclimateError(message, "not_found")
 
 
 def _check_room(db: sa.Connection, key: StreamKey, limit: int) -> None:

@@ -28,7 +28,7 @@ def test_a_sheet_goes_round(serve, digits, tmp_path):
             writer.writerows(row | {"true_label": name} for row, name in zip(rows, ("Fox", "fox "), strict=False))
         assert "add --new-class" in run("label", sheet, "--url", client.url).stderr
         printed = run("label", sheet, "--url", client.url, "--new-class").stdout
-        assert "lacks: Fox\n" in printed and client.stream("a").describe().evidence.summary in printed
+        assert "labels: Fox (2)\n" in printed and client.stream("a").describe().evidence.summary in printed
         assert "a: The accuracy lies between" in printed
         assert run("label", sheet, "--url", client.url, "--withdraw").stdout.startswith("60 withdrawn")
         assert client.stream("a").describe().labels == 0

@@ -8,7 +8,7 @@ from websockets.exceptions import InvalidStatus
 import acclimate
 from acclimate import AcclimateError
 from acclimate.service.access import Keys
-from tests.processes import forked_server
+from tests.processes import forked_server, run
 from tests.service.test_sockets import socket_to
 
 KEYS = {"north": "n" * 16, "south": "s" * 16, "ops": "o" * 16}
@@ -132,6 +132,21 @@ def test_the_log_says_who_changed_a_stream_and_holds_no_refused_change(serve, tm
         ("ops", "configured", {"mode": "pinned", "locked": True}),
         ("ops", "deleted", None),
     ]
+
+
+def test_the_log_says_whose_labels_made_a_stream_fall_back(serve, shifted, tmp_path, capsys):
+    (tmp_path / "keys.toml").write_text(FILE)
+    with serve("--api-keys", str(tmp_path / "keys.toml"), "--log-format", "json") as server:
+        north, ops = (acclimate.Client(server.url, api_key=KEYS[name]) for name in ("north", "ops"))
+        north.stream("line").configure(method="retrain-heads", rate=1, guards=False, batch=4)
+        labels = [{"id": one.id, "true_label": one.frozen_label} for one in north.stream("line").predict(shifted[:300])]
+        ops.label(labels)
+        options = "--url", server.url, "--api-key", KEYS["ops"], "--owner", "north", "--out", tmp_path / "edge"
+        assert "has fallen back" in run("streams", "export", "line", *options).stderr
+        north.label(labels, withdraw=True)
+    lines = [json.loads(line) for line in capsys.readouterr().err.splitlines()][1:]
+    expected = [("ops", "fell back"), ("ops", "exported"), ("north", "recovered")]
+    assert [(line["caller"], line["action"]) for line in lines] == expected
 
 
 @pytest.mark.parametrize(

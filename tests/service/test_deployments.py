@@ -388,3 +388,12 @@ def test_a_bad_bundle_in_the_folder_stops_only_that_start(deploying, serve, bund
         assert codes(next(client.streams(sort="status"))) == {"model_lost"}
         with pytest.raises(AcclimateError, match="belongs to the model 'second', which this server lacks"):
             client.stream("orphan").predict(shifted[0])
+
+
+def test_a_bundle_of_other_classes_needs_its_model_s_name_among_several(deploying, bundle, softer, tmp_path):
+    bundle.derived({}, classes=list("abcd")).write(letters := tmp_path / "letters")
+    with deploying() as client:
+        client.deploy(letters, model="letters")
+        with pytest.raises(acclimate.AcclimateError, match="shares no class with the default model, 'acclimate'"):
+            client.deploy(letters)
+        assert client.deploy(softer).name == "acclimate"

@@ -72,7 +72,7 @@ def read_table(
         except csv.Error as error:
             raise AcclimateError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
         if tell:
-            uses = {place: f"as the {name}" for name, place in places.items()}
+            uses = {place: f"as the {name.partition(' ')[0]}" for name, place in places.items()}
             say("Columns: " + ", ".join(f"{cell!r} {uses.get(i, 'unused')}" for i, cell in enumerate(header) if cell))
         return _picked(path, header, places, rows)
     start = text.strip().partition("\n")[0][:80]
