@@ -9,8 +9,8 @@ from ...models.classifier.sources import Sources, evened
 from ..data.dataset import Dataset
 
 COMPONENTS = 256
-# At least. Few images barely vary along the last components, so there any new image would seem shifted.
-IMAGES_A_COMPONENT = 2
+# At most. N images vary along only N components, and barely along the last, where any new image would seem shifted.
+COMPONENTS_AN_IMAGE = 0.8
 CELL_PRIOR = 8  # images' worth of belief that a class looks the same in one domain as in all
 
 
@@ -26,7 +26,7 @@ def describe_sources(
     centre = centred.mean(0)
     centred -= centre
     variances, axes = np.linalg.eigh(centred.T @ centred / len(z))
-    kept = min(COMPONENTS, max(1, len(z) // IMAGES_A_COMPONENT))
+    kept = min(COMPONENTS, max(1, int(COMPONENTS_AN_IMAGE * len(z))))
     variances, axes = variances[::-1][:kept].clip(0), axes[:, ::-1][:, :kept]
     # Half whitened, so that the first few components do not drown the rest.
     projection = axes * (variances + 1e-4 * variances[0] + 1e-12) ** -0.25
