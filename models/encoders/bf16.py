@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import threading
+from contextlib import nullcontext
 from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import Any
@@ -40,18 +41,23 @@ class Bf16Runtime:
             raise AcclimateError("This processor has no bf16 instructions. Use the precision 'auto'.")
         self._graph, self.lanes = graph, threads or cores()
         self._compiled, self._own = cache(self._compile), threading.local()
-        self._compiling = threading.Lock()  # or each thread that came first would compile its own
+        # Threads that came first together would each compile the graph, and deadlock in OpenVINO's first inference.
+        self._starting, self._warm = threading.Lock(), False
 
     @cached_property
     def fingerprint(self) -> str | None:
         return f"bf16 {hashlib.sha256(self._graph).hexdigest()}"
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
-        with self._compiling:
+        with self._starting:
             compiled, requests = self._compiled(1 if spread else self.lanes), vars(self._own)
             request = requests[str(spread)] = requests.get(str(spread)) or compiled.create_infer_request()
         size = compiled.input(0).partial_shape[0]
-        return in_batches_of(size.get_length() if size.is_static else None, lambda part: request.infer(part)[0], pixels)
+        fixed = size.get_length() if size.is_static else None
+        with nullcontext() if self._warm else self._starting:
+            z = in_batches_of(fixed, lambda part: request.infer(part)[0], pixels)
+        self._warm = True
+        return z
 
     def _compile(self, streams: int) -> Any:
         settings = {"INFERENCE_PRECISION_HINT": "bf16", "INFERENCE_NUM_THREADS": self.lanes, "NUM_STREAMS": streams}
