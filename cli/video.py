@@ -41,6 +41,8 @@ def video_frames(file: Path, ref: str, fps: float) -> Iterator[tuple[bytes, str]
     try:
         with av.open(str(file.absolute()), container_options=_CONTAINERS) as video:
             for frame in video.decode(video=0):
+                if frame.time is None:
+                    raise AcclimateError("Its frames have no times. Convert it to MP4.", "bad_image")
                 start = frame.time if start is None else start
                 if metronome.due(seconds := frame.time - start):
                     yield _as_jpeg(frame), f"{ref}#t={seconds:.3f}"

@@ -18,6 +18,7 @@ PARTS = {
     "baselines": (map_digits.baselines, "mnist"),
     "adapters": (map_digits.adapters, "mnist"),
     "colored": (drm_digits.colored, "mnist"),
+    "reversed": (drm_digits.reversed_with_labels, "mnist"),
     "rotated": (drm_digits.rotated, "mnist"),
     "pacs": (pacs.fine_tuned, "pacs"),
     "steps": (recipes.steps, "pacs"),

@@ -20,7 +20,11 @@ TARGET_ANGLES = ("0", "60", "75")
 
 def colored(work: Path, mnist: Path, schedule: Schedule) -> None:
     tasks = [Digits(work, mnist, schedule, "colored-mnist", [domain]) for domain in (*SOURCE_AGREEMENTS, TARGET)]
-    rules = {"its own": {}, "`pem`, `sample`": PAPER_S_RULE, "`pem`, `stream`": PAPER_S_RULE | {"scope": "stream"}}
+    rules = {
+        "Training's choice": {},
+        "`pem`, `sample`": PAPER_S_RULE,
+        "`pem`, `stream`": PAPER_S_RULE | {"scope": "stream"},
+    }
 
     def both_ways(run: Run, choosing: Images, measured: Images, rule: dict[str, str]) -> list[float]:
         # The plain average of the heads cannot tell whether choosing among them helps, so the rule itself chooses.
@@ -37,8 +41,11 @@ def colored(work: Path, mnist: Path, schedule: Schedule) -> None:
         (row(model, rule) for model in MODELS for rule in rules if model != "ERM" or not rules[rule]),
     )
 
-    methods, (_, reversed_domain) = ("frozen", "refit", "retrain-heads"), tasks[-1].target(TARGET)
-    chosen = {model: on_sources(tasks[-1].run(**options)) for model, options in MODELS.items()}
+
+def reversed_with_labels(work: Path, mnist: Path, schedule: Schedule) -> None:
+    task = Digits(work, mnist, schedule, "colored-mnist", [TARGET])
+    methods, (_, reversed_domain) = ("frozen", "refit", "retrain-heads"), task.target(TARGET)
+    chosen = {model: on_sources(task.run(**options)) for model, options in MODELS.items()}
     print_table(
         f"The reversed domain, after {LABELS} labels",
         ["Model", *(f"`{method}`" for method in methods)],
@@ -62,6 +69,6 @@ def rotated(work: Path, mnist: Path, schedule: Schedule) -> None:
 
     print_table(
         f"Rotated MNIST at {' / '.join(TARGET_ANGLES)} degrees",
-        ["Model", "Method", "Sources", "Chosen on the sources", "Chosen on the target"],
+        ["Model", "Method", "IID accuracy", "Chosen on the sources", "Chosen on the target"],
         (row(model, method) for model in ("ERM", "DRM") for method in ("frozen", "refit", "retrain-heads")),
     )

@@ -58,7 +58,7 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
     print_table(
         f"PACS, fine-tuned. {title}",
         ["Model", "Method", "Chosen on the sources", "Chosen on the target", "Published"],
-        (headline(*one) for one in product(("erm", "drm"), ("frozen", "refit", "retrain-heads"))),
+        (headline(*one) for one in [("erm", "frozen"), *product(["drm"], ("frozen", "refit", "retrain-heads"))]),
     )
 
     drm = [(on_sources(task.run(preset="drm")), measured) for task, (_, measured) in zip(tasks, targets, strict=True)]

@@ -67,7 +67,7 @@ def test_the_target_chooses_the_checkpoint_that_is_best_on_it(task):
 def test_each_part_prints_its_tables(name, digits, tmp_path, capsys, monkeypatch):
     part, data = PARTS[name]
     quick = TINY | {"steps": 2}
-    schedule = replace(SHORT, digits=quick, pacs=quick, seeds=2, choosing=40, measured=150, retrained=40)
+    schedule = replace(SHORT, digits=quick, pacs=quick, trials=quick, seeds=2, choosing=40, measured=150, retrained=40)
     for family in cases.FROZEN:
         monkeypatch.setitem(cases.FROZEN, family, ("conv4", 28))
     folder = shared("mnist") if data == "mnist" else shared("pacs-small") if name == "speed" else digits

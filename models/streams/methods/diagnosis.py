@@ -54,11 +54,9 @@ class Diagnosis:
 
         # How far the window's centre lies from where the answers put it, along the directions that part the classes.
         # One class can be anywhere, so that counts only as far as the answers differ.
-        misfit = np.square((x.mean(0) - answers @ sources.means) @ sources.class_axes).mean() - 1 / n
+        away = np.square((x.mean(0) - answers @ sources.means) @ sources.class_axes).mean() - 1 / n
         misfit = (
-            max(0.0, misfit)
-            * min(1.0, seen / other_classes(sources.mix))
-            * (MISFIT + MISFIT_IF_BROAD * spread * varied)
+            max(0.0, away) * min(1.0, seen / other_classes(sources.mix)) * (MISFIT + MISFIT_IF_BROAD * spread * varied)
         )
         # Answers that are all alike are suspect only if they are far surer than any on the sources.
         runaway = RUNAWAY * (np.square(logits.mean(0) - answers @ opinions.means).sum() / opinions.between) ** 2
