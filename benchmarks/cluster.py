@@ -93,8 +93,8 @@ def main() -> None:
             restart = f"{restart_seconds(url, jpegs[0], server):.1f}" if name == "Ray" else ""
             median = f"{np.median(medians):.1f} ({min(medians):.1f}–{max(medians):.1f})"
             latencies.append([name, median, f"{megabytes:,.0f}", restart])
-    print_table("One client", ["", "Median, ms", "Memory, MB", "Seconds to restart a shard"], latencies)
-    print_table("Milliseconds of a core for each image, with 8 clients", ["", "Images a request", *COLUMNS], costs)
+    print_table("One client", ["", "Median latency, ms", "Memory, MB", "Seconds to restart a shard"], latencies)
+    print_table("Milliseconds of a core for each image, with 8 clients", ["", "Images per request", *COLUMNS], costs)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,9 @@ def main() -> None:
         for name, times in (("Cold", cold), ("Warm", warm))
     )
     print_table(
-        f"{arguments.streams:,} streams took at most {peak:,.0f} MB", ["Stream", "Median, ms", "99th percentile"], rows
+        f"{arguments.streams:,} streams took at most {peak:,.0f} MB",
+        ["Stream", "Median, ms", "99th percentile, ms"],
+        rows,
     )
 
 

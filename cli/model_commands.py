@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ..client import Client
 from ..models.schemas.reports import ModelReport
-from .options import ApiKey, AsJson, BundlePath, ModelName
+from .options import ApiKey, BundlePath, ModelName
 from .output import print_improvement, print_table
 
 commands = typer.Typer()
@@ -26,12 +26,10 @@ def improve(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing bundle.")] = False,
     api_key: ApiKey = None,
-    as_json: AsJson = False,
 ) -> None:
     """Build a new bundle from a server's stored features and labels. It needs no images."""
     with Client(url, api_key=api_key) as client:
-        improvement = client.improve(bundle, out, model=model, overwrite=overwrite)
-    print(improvement.model_dump_json()) if as_json else print_improvement(improvement, out)
+        print_improvement(client.improve(bundle, out, model=model, overwrite=overwrite), out)
 
 
 @commands.command()

@@ -124,6 +124,6 @@ def adapters(work: Path, mnist: Path, schedule: Schedule) -> None:
     variants += [{"bilevel": kind} for kind in ("first-order", "second-order", "joint")]
     print_table(
         f"`vrex` with other adapters and kinds of bilevel training: {FIGURES}",
-        ["Variant", *WAYS],
+        ["Adapter, form and start, or bilevel training", *WAYS],
         ([", ".join(one.values()), *_cells(task.figures(task.runs("vrex", True, **one)))] for one in variants),
     )

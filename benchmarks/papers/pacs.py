@@ -94,9 +94,10 @@ def fine_tuned(work: Path, pacs: Path, schedule: Schedule) -> None:
 
 def frozen(work: Path, pacs: Path, schedule: Schedule) -> None:
     train_frozen(work, "pacs-dinov2", pacs)
-    found = [replayed(case, *case.targets, "shuffled", "refit", 3) for case in cases(work, "pacs-dinov2")]
-    row = [_with_mean([one.frozen_accuracy + adapts * one.gain for one in found]) for adapts in (False, True)]
-    print_table("PACS on DINOv2's features, with no fine-tuning", ["`frozen`", "`refit`"], [row])
+    streams = (replayed(case, *case.targets, "as-is", "frozen") for case in cases(work, "pacs-dinov2"))
+    found = {one.domain: one.frozen_accuracy for one in streams}
+    row = ["`frozen`", *map(percent, (*found.values(), fmean(found.values()))), PUBLISHED["drm", "frozen"]]
+    print_table("DINOv2, with no fine-tuning", ["Method", *found, "Mean", "The paper's ResNet-18"], [row])
 
 
 def speed(work: Path, pacs: Path, schedule: Schedule) -> None:

@@ -34,7 +34,6 @@ def model_routes(service: Service) -> APIRouter:
 
     async def changed(request: Request, action: str, change: Operation[ModelReport]) -> ModelReport:
         def facts(report: ModelReport) -> dict[str, Any]:
-            service.metrics.deployments.labels(report.name, action).inc()
             return {"model": report.name, "bundle": report.model, "shadow": report.shadow and report.shadow.candidate}
 
         return await audited(service.run(change), request, "Model", action, facts)

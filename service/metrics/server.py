@@ -46,7 +46,6 @@ class Metrics:
         self.predictions = counter("predictions", "Images answered.")
         self._by_model = counter("model_predictions", "Images answered by each model.", "model")
         self._shadowed = counter("shadow_predictions", "Images answered by a shadow too.", "model", "answer")
-        self.deployments = counter("deployments", "Changes of a model's bundles.", "model", "action")
         self.unrecorded = counter("unrecorded_predictions", "Answers that a failing store did not take.")
         self.labels = counter("labels", "Labels received.", "status")
         self.reviews = counter("reviews", "Answers that were sent to a person.", "reason")

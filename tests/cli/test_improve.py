@@ -1,7 +1,5 @@
 """From a server's labels to a new bundle, a sibling stream, and a bundle for an edge box."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -57,9 +55,9 @@ def test_it_says_when_nothing_is_gained(serve, bundle_path, digits, tmp_path):
             if not number:
                 with pytest.raises(AcclimateError, match="at least 20 labels, and there are 10"):
                     client.improve(bundle_path, tmp_path / "new")
-        found = json.loads(run("improve", bundle_path, "--url", client.url, "--out", tmp_path / "new", "--json").stdout)
-    assert (found["better"], found["domains"], found["overall"]["labels"]) == (False, ["other sites"], 30)
-    assert "not better" in found["summary"]
+        found = client.improve(bundle_path, tmp_path / "new")
+    assert (found.better, found.domains, found.overall.labels) == (False, ["other sites"], 30)
+    assert "not better" in found.summary
 
 
 def test_a_class_that_was_labelled_as_new_becomes_a_class(serve, bundle_path, digits, shifted, tmp_path):
