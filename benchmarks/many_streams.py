@@ -54,11 +54,8 @@ def main() -> None:
         [name, *(f"{ms:.1f}" for ms in np.percentile(times, [50, 99]))]
         for name, times in (("Cold", cold), ("Warm", warm))
     )
-    print_table(
-        f"{arguments.streams:,} streams took at most {peak:,.0f} MB",
-        ["Stream", "Median, ms", "99th percentile, ms"],
-        rows,
-    )
+    title = f"{arguments.streams:,} streams took at most {peak:,.0f} MB"
+    print_table(title, ["Stream", "Median, ms", "99th percentile, ms"], rows)
 
 
 if __name__ == "__main__":
