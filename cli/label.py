@@ -2,21 +2,25 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
 from ..client import Client
 from ..models.errors import listed, unknown
-from ..models.images.files import portable
-from ..models.schemas.identity import queue_of
-from ..models.schemas.reports import REUSED_REFS, Labelling, LabelStatus, StreamReport
+from ..models.schemas.identity import LOCAL, queue_of
+from ..models.schemas.reports import REPEATED_REFS, Labelling, LabelStatus, StreamReport
 from ..training.progress import percent, say, some
 from .output import print_findings, print_table
 from .sheets import UNRECORDED, place_in, read_labels
+from .spellings import Row, send_until_found
 
-Row = dict[str, str]
+_FOR_EARLIER_IMAGES = (
+    "send this file with --withdraw, and again with --before and a time between the uploads. "
+    "Then send the later images' own labels again, since this file has replaced them."
+)
 
 
 def send_labels(
@@ -25,7 +29,7 @@ def send_labels(
     classes = list(dict.fromkeys(name for one in client.models() for name in client.model(one.name)["classes"]))
     labels = read_labels(file, stream, classes)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        outcomes = _send(partial(_labelled, client, owner, new_classes, how), labels)
+        outcomes = send_until_found(partial(_labelled, client, owner, new_classes, how), labels, stream is None)
     statuses = {line: status for line, (_, status) in outcomes.items()}
     print(", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses.values()).items())))
     taken = [label for label, status in outcomes.values() if not status.startswith("unknown")]
@@ -37,11 +41,9 @@ def send_labels(
         print("\nOn all the labels, however they were chosen:")
         header = ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"]
         print_table(header, map(_measured, reports))
-    if any(REUSED_REFS in str(warning.message) for warning in caught):  # the other warnings are in the statuses
-        say(
-            f"Warning: some of these {REUSED_REFS}, and were taken to mean the latest. If the "
-            "file is of earlier ones, send it with --withdraw, and then with --before and a date between the two."
-        )
+    if any(REPEATED_REFS in str(warning.message) for warning in caught):  # the other warnings are in the statuses
+        advice = "give the same --before that labelled them." if how.withdraw else _FOR_EARLIER_IMAGES
+        say(f"Warning: some of these {REPEATED_REFS}, and the latest image was taken. For earlier images, {advice}")
     if refused := {line: status for line, status in statuses.items() if status.startswith("unknown")}:
         faults = [
             f"{place_in(file)} {line}: {_fault(labels[line], status, classes)}" for line, status in refused.items()
@@ -50,7 +52,7 @@ def send_labels(
         if "unknown_class" in refused.values() and not new_classes:
             heading += " If a class is new, mend any misspelt names first, and then add --new-class."
         if missed := [labels[line] for line, status in refused.items() if status == "unknown_prediction"]:
-            heading += _what_is_stored(client, missed[0].get("stream"))
+            heading += _what_is_stored(client, missed[0].get("stream"), owner, how.before)
         raise listed(heading, faults)
 
 
@@ -61,38 +63,6 @@ def _labelled(
     return client.label(({**label, **flag} for label in labels), owner=owner, **how.model_dump())
 
 
-def _send(
-    send: Callable[[Iterable[Row]], list[LabelStatus]], labels: dict[int, Row]
-) -> dict[int, tuple[Row, LabelStatus]]:
-    """Each label as it was last sent, and its status."""
-    outcomes = dict[int, tuple[Row, LabelStatus]]()
-    for spelt in (dict, _portable, _under_its_stream, _from_its_stream):
-        missed = {
-            line: spelt(label)
-            for line, label in labels.items()
-            if line not in outcomes or (outcomes[line][1] == "unknown_prediction" and "id" not in label)
-        }
-        outcomes |= zip(missed, zip(missed.values(), send(missed.values()), strict=True), strict=True)
-    return outcomes
-
-
-def _portable(label: Row) -> Row:
-    """A sheet may spell a path as Windows or macOS does."""
-    return label | {"ref": portable(label["ref"])}
-
-
-def _under_its_stream(label: Row) -> Row:
-    """It may leave out the folder that names its stream."""
-    return label | {"ref": portable(f"{label.get('stream', '.')}/{label['ref']}")}
-
-
-def _from_its_stream(label: Row) -> Row:
-    """It may have more folders before that one. Or that folder alone may name the stream, as the path's first."""
-    parts = portable(label["ref"]).split("/")
-    stream = label.get("stream") or parts[0]
-    return label | {"stream": stream, "ref": "/".join(parts[parts.index(stream) :])} if stream in parts[:-1] else label
-
-
 def _print_new_classes(counts: Counter[str], classes: list[str]) -> None:
     if new := sorted(counts.keys() - classes):
         print(f"Classes that the bundle lacks, with their labels: {some([f'{name} ({counts[name]})' for name in new])}")
@@ -101,12 +71,14 @@ def _print_new_classes(counts: Counter[str], classes: list[str]) -> None:
             say(f"Warning: {name!r} is much like {close!r}. If it is a typo, mend it and send the file again.")
 
 
-def _what_is_stored(client: Client, stream: str | None) -> str:
-    if not (oldest := next(iter(client.predictions(stream=stream)), None)):
+def _what_is_stored(client: Client, stream: str | None, owner: str | None, before: datetime | None) -> str:
+    if not (oldest := next(client.predictions(stream=stream, owner=owner), None)):
         return " Predictions also expire: see the server's --retention-days."
-    like = f", and has the ref {oldest.ref!r}" * bool(oldest.ref)
-    among = f" of {stream!r}" if stream else ""
-    return f" Predictions expire. The oldest one{among} is from {oldest.time.astimezone():%Y-%m-%d}{like}."
+    if before and before <= oldest.time:
+        return f" Nothing was sent before {before:%Y-%m-%d %H:%M}. Give --before a later time."
+    whose = f" of {oldest.owner!r}" * (oldest.owner != LOCAL)
+    place = f"in the stream {oldest.stream!r}{whose}" if oldest.stream else "outside any stream"
+    return f" Predictions expire. The oldest is from {oldest.time.astimezone():%Y-%m-%d}: {oldest.ref!r}, {place}."
 
 
 def _streams_of(client: Client, owner: str | None, labels: list[Row]) -> list[StreamReport]:

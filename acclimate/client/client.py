@@ -91,7 +91,7 @@ class Client:
             if len(models := self.models()) > 1 and classes.isdisjoint((default := self.model())["classes"]):
                 raise AcclimateError(
                     f"This bundle shares no class with the default model, {default['name']!r}. "
-                    f"Name its model with --model. The server has {', '.join(one.name for one in models)}."
+                    f"Name the model that it is for. The server has {', '.join(one.name for one in models)}."
                 )
 
     def _model_path(self, name: str | None) -> str:

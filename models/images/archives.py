@@ -1,21 +1,19 @@
 """Zip and tar files, unpacked into a folder that lasts only while they are used."""
 
 import shutil
-import signal
-import sys
 import tarfile
 import tempfile
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
 from ..errors import AcclimateError
+from .scratch import scratch_folder
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _BLOCK = 4096  # bytes that even an empty file takes
@@ -30,8 +28,8 @@ def is_archive(path: Path) -> bool:
 @contextmanager
 def unpacked(archive: Path) -> Iterator[Path]:
     """Yields a folder of the archive's name. It holds only plain files, so nothing in it leads elsewhere."""
-    with _unwinding_if_stopped(), tempfile.TemporaryDirectory(prefix="acclimate-") as scratch:
-        (folder := Path(scratch, archive.name)).mkdir()
+    with scratch_folder() as scratch:
+        (folder := scratch / archive.name).mkdir()
         room = shutil.disk_usage(scratch).free * 0.9
         try:
             for name, size, content in _members(archive):
@@ -53,17 +51,6 @@ def unpacked(archive: Path) -> Iterator[Path]:
                 f"{archive} cannot be unpacked: {cause}. Copy it again, or unpack it yourself."
             ) from None
         yield folder
-
-
-@contextmanager
-def _unwinding_if_stopped() -> Iterator[None]:
-    """By default these signals end a process at once, which would leave the images on the disk."""
-    stops = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
-    with ExitStack() as handlers:
-        for stop in stops if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(stop) == signal.SIG_DFL:
-                handlers.callback(signal.signal, stop, signal.signal(stop, lambda number, _: sys.exit(128 + number)))
-        yield
 
 
 def _members(archive: Path) -> Iterator[_Member]:

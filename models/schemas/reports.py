@@ -13,7 +13,7 @@ from .stats import StreamStats
 from .stream_settings import StreamSettings
 
 MAX_TEXT = 1024
-REUSED_REFS = "refs have each named different images"  # in a warning
+REPEATED_REFS = "refs were sent more than once"  # in a warning
 MAX_LABELS = 10_000
 MAX_REVIEW = 1000
 MAX_CLASS_NAME = 100  # of a new class

@@ -182,4 +182,6 @@ def _from_images(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
         yield "unknown", "no_reference", message
     if (stats.shift or 0) > SHIFTED and facts.site_labels < ENOUGH_LABELS:
         message = "Its images are unlike the training images, so its accuracy is unknown. Label 30 that review chooses."
+        if stats.recent_accuracy is not None:
+            message += f" Only {facts.site_labels} of its labels are of images like its latest ones."
         yield "watch", "unlabelled_shift", message

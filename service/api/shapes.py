@@ -9,7 +9,7 @@ from ...models.schemas.options import Options
 from ...models.schemas.prediction import Detail, FrozenQuery, Prediction
 from ...models.schemas.reports import (
     MAX_LABELS,
-    REUSED_REFS,
+    REPEATED_REFS,
     Label,
     Labelling,
     LabelStatus,
@@ -132,18 +132,16 @@ class LabelResult(BaseModel):
 class LabelsReply(BaseModel):
     results: list[LabelResult]
     warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
-    """Only where a stream's labels contradict its answers wholesale or its `expected_mix`, or refs were reused."""
+    """Only where a stream's labels contradict its answers wholesale or its `expected_mix`, or a ref was repeated."""
 
     @classmethod
     def of(cls, added: LabelResults) -> "LabelsReply":
         warnings = [
             text if key.unnamed else f"{key.name}: {text}" for key, own in added.warnings.items() for text in own
         ]
-        if added.reused_refs:
-            warnings.append(
-                f"{added.reused_refs:,} of these {REUSED_REFS}, and mean the latest. For "
-                "earlier images, withdraw the labels, and send them again by id or with a time `before` the later ones."
-            )
+        if added.repeated_refs:
+            advice = "Each label went to the latest image. To reach an earlier one, give its id or `before`."
+            warnings.append(f"{added.repeated_refs:,} of these {REPEATED_REFS}. {advice}")
         return cls(results=[LabelResult(status=status) for status in added.statuses], warnings=warnings)
 
 

@@ -26,7 +26,7 @@ STREAMS_AT_ONCE = 2  # of one request. The others go on answering until their ow
 class LabelResults:
     statuses: list[LabelStatus] = field(default_factory=list)
     warnings: dict[StreamKey, list[str]] = field(default_factory=dict)
-    reused_refs: int = 0  # of the labels, those whose ref has named different images
+    repeated_refs: int = 0  # those that could mean several predictions, with no time to choose by
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class AddLabels(Operation[LabelResults]):
     async def _add(self, host: Host, start: int, results: LabelResults) -> None:
         labels = self.labels[start : start + LABELS_AT_ONCE]
         reader = self.scope.key(self.queue)
-        rows, reused = await host.store.read(reader, predictions.named_by, self.scope, labels, self.how.before)
-        results.reused_refs += reused
+        rows, repeated = await host.store.read(reader, predictions.named_by, self.scope, labels, self.how.before)
+        results.repeated_refs += 0 if self.how.before else repeated
         answers = {row.id: predictions.past_answer(row) for row in rows if row}  # one each, though labelled twice
         by_stream: dict[StreamKey, dict[int, tuple[PastAnswer, Label]]] = defaultdict(dict)
         for i, (row, label) in enumerate(zip(rows, labels, strict=True), start):
@@ -89,7 +89,7 @@ async def add_labels(
         try:
             results[queue] = iter((added := await adding).statuses)
             joint.warnings |= added.warnings
-            joint.reused_refs += added.reused_refs
+            joint.repeated_refs += added.repeated_refs
         except AcclimateError as refusal:  # the other streams still get theirs
             refusals.append(refusal)
 

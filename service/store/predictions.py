@@ -59,14 +59,14 @@ def register_bundle(db: sa.Connection, bundle: Bundle) -> dict[str, list[str]]:
 def named_by(
     db: sa.Connection, scope: OwnerScope, labels: Sequence[Label], before: datetime | None
 ) -> tuple[list[Any], int]:
-    """Each label's row, or None, and how many of their refs have also named another image.
+    """Each label's row, or None, and how many of their refs were sent more than once.
 
-    A `ref` that was sent more than once means its latest prediction `before` that time.
+    Such a `ref` means its latest prediction `before` that time.
     """
     p = predictions.c
     rows = sa.select(*PAST_ANSWER, p.ref_hash, streams.c.owner, streams.c.name).join(streams)
     names = [(label.stream or UNNAMED, indexed(label.ref)) if label.id is None else label.id for label in labels]
-    found, first = dict[object, Any](), dict[object, Any]()
+    found, repeated = dict[object, Any](), 0
     if ids := {name for name in names if isinstance(name, str)}:
         found |= {row.id: row for row in db.execute(_with_ids(rows, scope.only, ids))}
     refs = {name for name in names if isinstance(name, tuple)}
@@ -74,11 +74,12 @@ def named_by(
         stream_id = sa.select(streams.c.id).where(is_stream(scope.key(stream))).scalar_subquery()
         own = [p.ref_hash.in_([ref for _, ref in refs]), p.stream_id == stream_id]
         own += [p.time < before.timestamp()] if before else []
-        for end, by_name in ((sa.func.min, first), (sa.func.max, found)):
-            serials = sa.select(end(p.serial)).where(*own).group_by(p.ref_hash).correlate(None)
-            by_name |= {(stream, row.ref_hash): row for row in db.execute(rows.where(p.serial.in_(serials)))}
-    reused = sum(first[name].features != found[name].features for name in names if name in first and name in found)
-    return [found.get(name) for name in names], reused
+        ends = sa.func.max(p.serial).label("latest"), sa.func.count().label("times")
+        sent = sa.select(*ends).where(*own).group_by(p.ref_hash).subquery()
+        for row in db.execute(rows.join(sent, sent.c.latest == p.serial).add_columns(sent.c.times)):
+            found[stream, row.ref_hash] = row
+            repeated += row.times > 1
+    return [found.get(name) for name in names], repeated
 
 
 def known_ids(db: sa.Connection, owner: str | None, ids: Collection[str]) -> set[str]:

@@ -22,12 +22,12 @@ def test_a_reused_file_name_is_told_and_a_time_reaches_the_earlier_image(serve, 
     with serve(store=store) as client:
         stream, sheet = client.stream("cam"), "Camera;File;Species\ncam;IMG_1.JPG;one\n"
         stream.predict([shifted[0]] * 2, refs=["IMG_1.JPG"] * 2)
-        assert not label(client.url, sheet, "--withdraw").stderr  # the same image, sent twice
         between = datetime.now(UTC).isoformat()
         stream.predict([shifted[1]], refs=["IMG_1.JPG"])
-        assert "--withdraw, and then with --before" in label(client.url, sheet).stderr
+        assert "again with --before" in label(client.url, sheet).stderr
         assert [past.true_label for past in client.predictions()] == [None, None, "one"]
-        label(client.url, sheet, "--withdraw")
+        assert "the same --before" in label(client.url, sheet, "--withdraw").stderr
+        assert "Give --before a later time" in label(client.url, sheet, "--before", "2020-01-01").stderr
         assert not label(client.url, sheet, "--before", between).stderr
         assert [past.true_label for past in client.predictions()] == [None, "one", None]
         assert "--before takes a date" in label(client.url, sheet, "--before", "May").stderr
@@ -42,10 +42,17 @@ def test_a_path_is_found_from_its_camera_s_folder_on(sheet, client, url, label, 
     assert client.stream(camera).describe().labels == 1
 
 
+def test_no_spelling_is_guessed_against_the_sheet_or_the_options(client, url, label, shifted):
+    client.stream("two months").predict(shifted[:1], refs=["two months/1.JPG"])
+    sheet = "Camera,File,Species\ntwo months,may/two months/1.JPG,one\ntwo months,june/two months/1.JPG,four"
+    assert label(url, sheet).stdout == "2 unknown_prediction\n"
+    assert label(url, "File,Species\ntwo months/1.JPG,one", "--stream", "").stdout == "1 unknown_prediction\n"
+
+
 def test_a_missing_prediction_is_told_with_what_the_server_has(client, url, label, shifted, name):
     assert "--retention-days" in label(url, "ref,label\n1.JPG,one", "--stream", name).stderr
     client.stream(name).predict(shifted[:1], refs=["DCIM/1.JPG"])
-    assert "and has the ref 'DCIM/1.JPG'" in label(url, "ref,label\n1.JPG,one", "--stream", name).stderr
+    assert f"'DCIM/1.JPG', in the stream {name!r}" in label(url, "ref,label\n1.JPG,one", "--stream", name).stderr
 
 
 def test_a_new_class_that_may_be_a_typo_is_pointed_out(client, url, label, shifted, name):
@@ -57,11 +64,13 @@ def test_a_new_class_that_may_be_a_typo_is_pointed_out(client, url, label, shift
 def test_an_operator_reviews_and_labels_a_client_s_stream(serve, label, shifted, tmp_path):
     (tmp_path / "keys.toml").write_text(FILE)
     with serve("--api-keys", tmp_path / "keys.toml") as server:
-        stream = acclimate.Client(server.url, api_key=KEYS["north"]).stream("gate")
+        other, stream = (acclimate.Client(server.url, api_key=KEYS[name]).stream("gate") for name in ("south", "north"))
+        other.predict(shifted[:1], refs=["south's"])
         stream.predict(shifted[:9], refs=list("abcdefghi"))
         key, whose = ["--api-key", KEYS["ops"]], ["--stream", "gate", "--owner", "north"]
         assert "with --owner" in run("review", "--url", server.url, *key, *whose[:2]).stderr
         assert len(run("review", "--url", server.url, "--count", 3, *key, *whose).stdout.splitlines()) == 2 + 3
+        assert "'a', in the stream 'gate' of 'north'" in label(server.url, "ref,label\nz,one", *key, *whose).stderr
         assert label(server.url, "ref,label\na,one", *key, *whose).returncode == 0 and stream.describe().labels == 1
         assert (
             "'gate' of 'ops' has had no"

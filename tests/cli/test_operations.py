@@ -81,3 +81,15 @@ def test_a_dump_of_a_running_postgresql_store_restores_every_label(serve, postgr
     subprocess.run([program("pg_restore"), "--dbname", (store := postgres.new()), tmp_path / "dump"], check=True)
     with serve(store=store) as client:
         assert client.stream("a").predict(shifted[50])[0].adapted and client.stream("a").describe().labels == 50
+
+
+def test_show_gives_each_class_s_recall_and_says_what_a_verdict_leaves_out(client, url, shifted, name):
+    (stream := client.stream(name)).configure(mode="shadow")
+    stream.predict(shifted)
+    past = [one for one in client.predictions(stream=name) if "seven" not in (one.adapted_label, one.frozen_label)]
+    labels = [{"id": one.id, "true_label": one.adapted_label} for one in past]  # so adapting is always right
+    rare = next(one for one in client.predictions(stream=name) if one.frozen_label == one.adapted_label == "seven")
+    client.label([*labels, {"id": rare.id, "true_label": "seven"}], sample="random")
+    shown = run("streams", "show", name, "--url", url).stdout
+    assert "clients get the frozen model's answers" in shown and "under 5 labels: seven." in shown
+    assert ["seven", "1", "100.0%", "100.0%"] in [line.split() for line in shown.splitlines()]

@@ -88,7 +88,7 @@ def test_top_k_does_not_thin_what_is_stored(client, shifted, name):
 
 def test_a_ref_sent_twice_means_its_latest_prediction(client, http, shifted, name):
     client.stream(name).predict(shifted[:2], refs=[name, name])
-    with pytest.warns(UserWarning, match="1 of these refs have each named different images"):
+    with pytest.warns(UserWarning, match="1 of these refs were sent more than once"):
         client.label([{"stream": name, "ref": name, "true_label": "one"}])
     found = http.get("/v1/predictions", params={"ref": name}).json()["predictions"]
     assert [past["true_label"] for past in found] == [None, "one"]

@@ -1,6 +1,5 @@
 """Lists the images of a folder, an archive, a manifest, a parquet set or a built-in set."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from ...models.errors import AcclimateError, needs
 from ...models.images.archives import is_archive, unpacked
 from ...models.images.files import files_under, is_image, subfolders
+from ...models.images.scratch import scratch_folder
 from .dataset import Entry, one_spelling
 from .folders import from_folder
 from .manifests import Columns, from_manifest, is_manifest
@@ -31,7 +31,7 @@ def laid_out(data: Path) -> Iterator[Path]:
             with needs("Parquet", "'.[parquet]'"):
                 from .parquet import write_out
 
-            data = write_out(tables, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="acclimate-"))))
+            data = write_out(tables, stack.enter_context(scratch_folder()))
         yield data
 
 

@@ -9,7 +9,7 @@ from ...models.classifier.sources import Sources, evened
 from ..data.dataset import Dataset
 
 COMPONENTS = 256
-# At most. N images vary along only N components, and barely along the last, where any new image would seem shifted.
+# A few images barely vary along their last components. Along those, any new image would seem shifted.
 COMPONENTS_AN_IMAGE = 0.8
 CELL_PRIOR = 8  # images' worth of belief that a class looks the same in one domain as in all
 

@@ -1,0 +1,54 @@
+"""Finds a sheet's images on the server, though the sheet may spell their paths in its own way."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from ..models.images.files import portable
+from ..models.schemas.reports import LabelStatus
+
+Row = dict[str, str]
+Outcomes = dict[int, tuple[Row, LabelStatus]]
+"""By line: each label as it was last sent, and its status."""
+
+
+def send_until_found(
+    send: Callable[[Iterable[Row]], list[LabelStatus]], labels: dict[int, Row], guess_stream: bool
+) -> Outcomes:
+    outcomes: Outcomes = dict(zip(labels, zip(labels.values(), send(labels.values()), strict=True), strict=True))
+    for respelt in (_portable, _under_its_stream, _from_its_stream, *[_in_its_first_folder] * guess_stream):
+        missed = {
+            line: respelt(labels[line])
+            for line, (label, status) in outcomes.items()
+            if status == "unknown_prediction" and "id" not in label
+        }
+        # Two paths that differ, as by a month's folder, cannot both be one image's.
+        meant = {line: label for line, (label, _) in outcomes.items()} | missed
+        truths = Counter(image for image, _ in {(_image(label), label["true_label"]) for label in meant.values()})
+        missed = {line: label for line, label in missed.items() if truths[_image(label)] == 1}
+        outcomes |= zip(missed, zip(missed.values(), send(missed.values()), strict=True), strict=True)
+    return outcomes
+
+
+def _image(label: Row) -> object:
+    return label.get("id") or (label.get("stream"), label["ref"])
+
+
+def _portable(label: Row) -> Row:
+    """It may spell a path as Windows or macOS does."""
+    return label | {"ref": portable(label["ref"])}
+
+
+def _under_its_stream(label: Row) -> Row:
+    """It may leave out the folder that names the stream."""
+    return label | {"ref": portable(f"{label.get('stream', '.')}/{label['ref']}")}
+
+
+def _from_its_stream(label: Row) -> Row:
+    """It may have more folders before that one."""
+    parts, stream = portable(label["ref"]).split("/"), label.get("stream", "/")
+    return label | {"ref": "/".join(parts[parts.index(stream) :])} if stream in parts[:-1] else label
+
+
+def _in_its_first_folder(label: Row) -> Row:
+    """It may have no column for the stream, as `predict --stream-per-folder` starts each ref with that."""
+    return {"stream": portable(label["ref"]).partition("/")[0]} | _portable(label)
