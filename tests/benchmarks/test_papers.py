@@ -9,7 +9,7 @@ from acclimate.models.classifier.bundle import Bundle
 from acclimate.training.data.listing import list_images
 from acclimate.training.fitting.loop import mean_opinion
 from benchmarks import cases
-from benchmarks.papers import runs
+from benchmarks.papers import recipes, runs
 from benchmarks.papers.__main__ import PARTS
 from benchmarks.papers.schedule import SHORT
 from benchmarks.papers.tasks import Digits, Task
@@ -67,10 +67,13 @@ def test_the_target_chooses_the_checkpoint_that_is_best_on_it(task):
 def test_each_part_prints_its_tables(name, digits, tmp_path, capsys, monkeypatch):
     part, data = PARTS[name]
     quick = TINY | {"steps": 2}
-    schedule = replace(SHORT, digits=quick, pacs=quick, trials=quick, seeds=2, choosing=40, measured=150, retrained=40)
+    trials = quick | {"backbone": "resnet18.a1_in1k", "image_size": 32}  # the regularisers need a ResNet
+    schedule = replace(SHORT, digits=quick, pacs=quick, trials=trials, seeds=2, choosing=40, measured=150, retrained=40)
     for family in cases.FROZEN:
         monkeypatch.setitem(cases.FROZEN, family, ("conv4", 28))
+    monkeypatch.setattr(recipes, "PACS_TARGET", "turned")
+    monkeypatch.setattr(recipes, "FIELD_TARGETS", {digits.name: "turned"})
     folder = shared("mnist") if data == "mnist" else shared("pacs-small") if name == "speed" else digits
-    part(tmp_path, folder, schedule)
+    part(tmp_path, folder.parent if data == "field" else folder, schedule)
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     assert len(rows) >= 2 and any(character.isdigit() for character in rows[-1]) and "nan" not in "".join(rows)
