@@ -26,6 +26,7 @@ from .tables import print_table
 ROUNDS, SECONDS, BATCH = 3, 6, 16
 PARTS = {"ray::Shard": "Engine", "ray::ServeReplica": "Ingress", "ray::ProxyActor": "Proxy"}
 COLUMNS = ["Engine", "Ingress", "Proxy", "The rest of Ray", "PostgreSQL"]
+LARGE_RATE = 10_000  # images a second, for the estimate of a large cluster
 
 
 def processes(server: psutil.Process) -> dict[psutil.Process, str]:
@@ -78,7 +79,7 @@ def main() -> None:
     pixels = np.stack([bundle.manifest.preprocessing.pixels(jpeg) for jpeg in jpegs])
     store_streams(arguments.store, bundle, rounded(bundle.runtime("cpu")(pixels)), "refit", [WINDOW] * STREAMS)
 
-    latencies, costs = [], []
+    latencies, costs, cores = [], [], []
     for name, options in {"One server": [], "Ray": ["--ray", "local", "--shards", "1", "--ingresses", "1"]}.items():
         options += ["--threads", "1", "--device", "cpu"]
         with running_server(arguments.bundle, arguments.store, *options) as (url, process):
@@ -88,6 +89,8 @@ def main() -> None:
             for endpoint in (single, replace(single, multipart=True, files=BATCH)):
                 spent = np.median([cost(endpoint, jpegs, server) for _ in range(ROUNDS)], axis=0)
                 costs.append([name, endpoint.files, *(f"{ms:.2f}" for ms in spent)])
+                if name == "Ray":
+                    cores.append([endpoint.files, *(f"{ms * LARGE_RATE / 1000:.0f}" for ms in spent)])
             own = (one for one, part in processes(server).items() if part != "PostgreSQL")
             megabytes = sum(one.memory_full_info().pss for one in own) / 1e6
             restart = f"{restart_seconds(url, jpegs[0], server):.1f}" if name == "Ray" else ""
@@ -95,6 +98,7 @@ def main() -> None:
             latencies.append([name, median, f"{megabytes:,.0f}", restart])
     print_table("One client", ["", "Median latency, ms", "Memory, MB", "Seconds to restart a shard"], latencies)
     print_table("Milliseconds of a core for each image, with 8 clients", ["", "Images per request", *COLUMNS], costs)
+    print_table(f"Cores for {LARGE_RATE:,} images a second, at those costs", ["Images per request", *COLUMNS], cores)
 
 
 if __name__ == "__main__":

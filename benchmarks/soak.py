@@ -76,7 +76,7 @@ def main() -> None:
             memory.append(f"{megabytes(process.pid):.0f}")
         done.set()
         tally = sum((sender.result() for sender in senders), Counter[str]())
-    print_table("Memory", ["Minute", *(str(1 + i) for i in range(len(memory)))], [["MB", *memory]])
+    print_table("Memory", ["Minute", *(str(1 + i) for i in range(len(memory)))], [["Memory, MB", *memory]])
     print(dict(tally))
 
 
