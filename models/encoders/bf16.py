@@ -42,7 +42,7 @@ class Bf16Runtime:
         self._graph, self.lanes = graph, threads or cores()
         self._compiled, self._own = cache(self._compile), threading.local()
         # Threads that came first together would each compile the graph, and deadlock in OpenVINO's first inference.
-        self._starting, self._warm = threading.Lock(), False
+        self._starting, self._warm = threading.Lock(), set[int]()
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -50,13 +50,13 @@ class Bf16Runtime:
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
         with self._starting:
-            compiled, requests = self._compiled(1 if spread else self.lanes), vars(self._own)
+            compiled, requests = self._compiled(streams := 1 if spread else self.lanes), vars(self._own)
             request = requests[str(spread)] = requests.get(str(spread)) or compiled.create_infer_request()
         size = compiled.input(0).partial_shape[0]
         fixed = size.get_length() if size.is_static else None
-        with nullcontext() if self._warm else self._starting:
+        with nullcontext() if streams in self._warm else self._starting:
             z = in_batches_of(fixed, lambda part: request.infer(part)[0], pixels)
-        self._warm = True
+        self._warm.add(streams)
         return z
 
     def _compile(self, streams: int) -> Any:

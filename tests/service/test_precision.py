@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -70,7 +71,8 @@ def check_bf16(bundle_path, shifted):
     assert (runtime := own.runtime("cpu", threads=2)).engine == "openvino"
     exact = own.runtime("cpu", "fp32")(pixels)
     for spread in (True, False):
-        assert np.abs(runtime(pixels, spread) - exact).max() < 0.05 * np.abs(exact).max()
+        with ThreadPoolExecutor(2) as pool:  # two first inferences at once must not deadlock
+            assert np.abs([*pool.map(runtime, [pixels] * 2, [spread] * 2)] - exact).max() < 0.05 * np.abs(exact).max()
     bf16._cpu_has_it = lambda: False
     assert own.runtime("cpu").precision == "fp32"
     with pytest.raises(acclimate.AcclimateError, match="no bf16 instructions"):
