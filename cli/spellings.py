@@ -15,7 +15,8 @@ def send_until_found(
     send: Callable[[Iterable[Row]], list[LabelStatus]], labels: dict[int, Row], guess_stream: bool
 ) -> Outcomes:
     outcomes: Outcomes = dict(zip(labels, zip(labels.values(), send(labels.values()), strict=True), strict=True))
-    for respelt in (_portable, _under_its_stream, _from_its_stream, *[_in_its_first_folder] * guess_stream):
+    spellings = _portable, _under_its_stream, _from_its_stream, _after_its_stream
+    for respelt in (*spellings, *[_in_its_first_folder] * guess_stream):
         missed = {
             line: respelt(labels[line])
             for line, (label, status) in outcomes.items()
@@ -24,9 +25,16 @@ def send_until_found(
         # Two paths that differ, as by a month's folder, cannot both be one image's.
         meant = {line: label for line, (label, _) in outcomes.items()} | missed
         truths = Counter(image for image, _ in {(_image(label), label["true_label"]) for label in meant.values()})
-        missed = {line: label for line, label in missed.items() if truths[_image(label)] == 1}
+        missed = {line: new for line, new in missed.items() if new != labels[line] and truths[_image(new)] == 1}
         outcomes |= zip(missed, zip(missed.values(), send(missed.values()), strict=True), strict=True)
     return outcomes
+
+
+def shortened(labels: dict[int, Row], outcomes: Outcomes) -> dict[str, str]:
+    """The paths that were found only without their first folders, and their refs. Those folders may have mattered."""
+    found = ((labels[line], sent) for line, (sent, status) in outcomes.items() if status in ("applied", "recorded"))
+    pairs = {label["ref"]: sent["ref"] for label, sent in found if "id" not in label}
+    return {path: ref for path, ref in pairs.items() if portable(path).endswith(f"/{ref}")}
 
 
 def _image(label: Row) -> object:
@@ -47,6 +55,12 @@ def _from_its_stream(label: Row) -> Row:
     """It may have more folders before that one."""
     parts, stream = portable(label["ref"]).split("/"), label.get("stream", "/")
     return label | {"ref": "/".join(parts[parts.index(stream) :])} if stream in parts[:-1] else label
+
+
+def _after_its_stream(label: Row) -> Row:
+    """That folder itself may have been given to `predict`, so that no ref starts with it."""
+    _, folder, rest = f"/{portable(label['ref'])}".partition(f"/{label.get('stream')}/")
+    return label | {"ref": rest} if folder and "stream" in label else label
 
 
 def _in_its_first_folder(label: Row) -> Row:

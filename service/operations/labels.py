@@ -26,7 +26,7 @@ STREAMS_AT_ONCE = 2  # of one request. The others go on answering until their ow
 class LabelResults:
     statuses: list[LabelStatus] = field(default_factory=list)
     warnings: dict[StreamKey, list[str]] = field(default_factory=dict)
-    repeated_refs: int = 0  # those that could mean several predictions, with no time to choose by
+    repeated_refs: int = 0  # those that could mean several predictions, and were taken for the latest
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class AddLabels(Operation[LabelResults]):
         labels = self.labels[start : start + LABELS_AT_ONCE]
         reader = self.scope.key(self.queue)
         rows, repeated = await host.store.read(reader, predictions.named_by, self.scope, labels, self.how.before)
-        results.repeated_refs += 0 if self.how.before else repeated
+        results.repeated_refs += repeated
         answers = {row.id: predictions.past_answer(row) for row in rows if row}  # one each, though labelled twice
         by_stream: dict[StreamKey, dict[int, tuple[PastAnswer, Label]]] = defaultdict(dict)
         for i, (row, label) in enumerate(zip(rows, labels, strict=True), start):

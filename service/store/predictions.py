@@ -59,7 +59,7 @@ def register_bundle(db: sa.Connection, bundle: Bundle) -> dict[str, list[str]]:
 def named_by(
     db: sa.Connection, scope: OwnerScope, labels: Sequence[Label], before: datetime | None
 ) -> tuple[list[Any], int]:
-    """Each label's row, or None, and how many of their refs were sent more than once.
+    """Each label's row, or None, and how many refs were sent more than once and taken for their very latest.
 
     Such a `ref` means its latest prediction `before` that time.
     """
@@ -73,12 +73,12 @@ def named_by(
     for stream in {stream for stream, _ in refs}:
         stream_id = sa.select(streams.c.id).where(is_stream(scope.key(stream))).scalar_subquery()
         own = [p.ref_hash.in_([ref for _, ref in refs]), p.stream_id == stream_id]
-        own += [p.time < before.timestamp()] if before else []
-        ends = sa.func.max(p.serial).label("latest"), sa.func.count().label("times")
-        sent = sa.select(*ends).where(*own).group_by(p.ref_hash).subquery()
-        for row in db.execute(rows.join(sent, sent.c.latest == p.serial).add_columns(sent.c.times)):
+        meant = sa.func.max(sa.case((p.time < before.timestamp(), p.serial)) if before else p.serial)
+        doubtful = sa.and_(sa.func.count() > 1, meant == sa.func.max(p.serial))
+        sent = sa.select(meant.label("meant"), doubtful.label("doubtful")).where(*own).group_by(p.ref_hash).subquery()
+        for row in db.execute(rows.join(sent, sent.c.meant == p.serial).add_columns(sent.c.doubtful)):
             found[stream, row.ref_hash] = row
-            repeated += row.times > 1
+            repeated += row.doubtful
     return [found.get(name) for name in names], repeated
 
 

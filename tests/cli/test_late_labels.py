@@ -26,6 +26,8 @@ def test_a_reused_file_name_is_told_and_a_time_reaches_the_earlier_image(serve, 
         stream.predict([shifted[1]], refs=["IMG_1.JPG"])
         assert "again with --before" in label(client.url, sheet).stderr
         assert [past.true_label for past in client.predictions()] == [None, None, "one"]
+        assert "again with --before" in label(client.url, sheet, "--before", "2999-01-01").stderr
+        assert "not withdrawn: line 2" in label(client.url, sheet.replace("one", "four"), "--withdraw").stderr
         assert "the same --before" in label(client.url, sheet, "--withdraw").stderr
         assert "Give --before a later time" in label(client.url, sheet, "--before", "2020-01-01").stderr
         assert not label(client.url, sheet, "--before", between).stderr
@@ -40,6 +42,14 @@ def test_a_path_is_found_from_its_camera_s_folder_on(sheet, client, url, label, 
     client.stream(camera := tmp_path.name).predict(shifted[:1], refs=[f"{camera}/DCIM/1.JPG"])
     assert label(url, sheet.format(camera)).stdout.startswith("1 applied")
     assert client.stream(camera).describe().labels == 1
+
+
+@pytest.mark.parametrize("ref", ["{}/DCIM/1.JPG", "DCIM/1.JPG"])
+def test_folders_that_are_ignored_are_told(ref, client, url, label, shifted, tmp_path):
+    client.stream(camera := tmp_path.name).predict(shifted[:1], refs=[ref := ref.format(camera)])
+    sent = label(url, f"File,Species\njune/{camera}/DCIM/1.JPG,one", "--stream", camera)
+    assert sent.stdout.startswith("1 applied") and f"june/{camera}/DCIM/1.JPG was taken as {ref}." in sent.stderr
+    assert not label(url, "File,Species\nDCIM\\1.JPG,one", "--stream", camera).stderr
 
 
 def test_no_spelling_is_guessed_against_the_sheet_or_the_options(client, url, label, shifted):
@@ -71,6 +81,8 @@ def test_an_operator_reviews_and_labels_a_client_s_stream(serve, label, shifted,
         assert "with --owner" in run("review", "--url", server.url, *key, *whose[:2]).stderr
         assert len(run("review", "--url", server.url, "--count", 3, *key, *whose).stdout.splitlines()) == 2 + 3
         assert "'a', in the stream 'gate' of 'north'" in label(server.url, "ref,label\nz,one", *key, *whose).stderr
+        assert "'a' belongs to 'north'" in label(server.url, "ref,label\na,one", *key, *whose[:2]).stderr
+        assert "Check the names" in label(server.url, "ref,label\na,one", *key, *whose[:3], "nort").stderr
         assert label(server.url, "ref,label\na,one", *key, *whose).returncode == 0 and stream.describe().labels == 1
         assert (
             "'gate' of 'ops' has had no"
