@@ -10,7 +10,7 @@ HEALTHCHECK --interval=10s --start-period=10m CMD ["python", "-c", "import urlli
 
 # Serves the bundle in /bundle on a CPU, without torch.
 FROM base AS lite
-RUN pip install --no-cache-dir "/source/lite[serve,postgres]"
+RUN pip install --no-cache-dir "/source/lite[serve,postgres,notify]"
 USER acclimate
 CMD ["acclimate", "serve", "/bundle"]
 

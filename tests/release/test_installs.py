@@ -134,8 +134,8 @@ def test_the_dockerfile_s_commands_install_and_serve(target, clone, bundle_path,
     [install] = re.findall(r"^RUN (pip .*)", stages[target], re.MULTILINE)
     check, start = map(json.loads, re.findall(r"CMD (\[.*\])", stages["base"] + stages[target]))
     variables = yaml.safe_load((clone / "docker-compose.yml").read_text())["services"]["acclimate"]["environment"]
+    variables = {name: re.sub(r"\$\{\w+:-}", "", value) for name, value in variables.items()}  # as Compose does
     variables |= {
-        "BUNDLE": "",
         "ACCLIMATE_HOST": "127.0.0.1",
         "ACCLIMATE_PORT": port,
         "PATH": f"{tmp_path}/env/bin:{os.defpath}",
@@ -153,7 +153,7 @@ def test_the_dockerfile_s_commands_install_and_serve(target, clone, bundle_path,
             if target == "full":
                 with stopped_after(subprocess.Popen(["python", "-m", "acclimate.cli.traffic", url], **clean)):
                     eventually(lambda: any(s["labels"] for s in httpx.get(f"{url}/v1/streams").json()["streams"]))
-            assert "export" in httpx.get(f"{url}/charts.js").text
+            assert "export" in httpx.get(f"{url}/console/api.js").text
         assert server.returncode == 0
 
 
