@@ -21,6 +21,7 @@ LONGEST_PAUSE = 8.0
 # A video file may be a playlist of other files and addresses. These containers hold their own frames.
 _CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,asf,flv", "protocol_whitelist": "file"}
 _SECRETS = re.compile(r"((?:pass|pwd|token|auth|key|secret)\w*=)[^&]*", re.IGNORECASE)  # in a path or a query
+_Latest = queue.Queue[tuple[av.VideoFrame, datetime] | Exception]
 
 
 class _Metronome:
@@ -55,20 +56,25 @@ def camera_frames(url: str, fps: float) -> Iterator[tuple[bytes, str]]:
     """For ever. A frame that is not taken before the next is due is dropped, so the answers never lag."""
     parts = urlsplit(url)
     name = _SECRETS.sub(r"\1…", parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
-    latest = queue.Queue[tuple[av.VideoFrame, datetime] | Exception](1)
-    threading.Thread(target=_listen, args=(url, name, fps, latest), daemon=True).start()
-    while not isinstance(taken := latest.get(), Exception):
-        yield _as_jpeg(taken[0]), f"{name}#{taken[1].isoformat(timespec='milliseconds')}"
+    latest, closed = _Latest(1), threading.Event()
+    threading.Thread(target=_listen, args=(url, name, fps, latest, closed), daemon=True, name="camera").start()
+    try:
+        while not isinstance(taken := latest.get(), Exception):
+            yield _as_jpeg(taken[0]), f"{name}#{taken[1].isoformat(timespec='milliseconds')}"
+    finally:
+        closed.set()
     raise taken
 
 
-def _listen(url: str, name: str, fps: float, latest: "queue.Queue[tuple[av.VideoFrame, datetime] | Exception]") -> None:
+def _listen(url: str, name: str, fps: float, latest: _Latest, closed: threading.Event) -> None:
     metronome, pause, reached = _Metronome(fps), 0.5, False
-    while True:
+    while not closed.is_set():
         cause = "It ended the stream"
         try:
             with av.open(url, options={"rtsp_transport": "tcp"}, timeout=PATIENCE) as camera:
                 for frame in camera.decode(video=0):
+                    if closed.is_set():
+                        return
                     pause, reached = 0.5, True
                     if metronome.due(time.monotonic()):
                         with suppress(queue.Empty):
@@ -77,9 +83,10 @@ def _listen(url: str, name: str, fps: float, latest: "queue.Queue[tuple[av.Video
         except (av.FFmpegError, IndexError) as error:
             cause = getattr(error, "strerror", "It sends no video")  # the whole error would show the password
         if not reached:
-            return latest.put(AcclimateError(f"No frame came from {name}: {cause}. Check its address and password."))
+            latest.put(AcclimateError(f"No frame came from {name}: {cause}. Check its address and password."))
+            return
         say(f"Lost {name}: {cause}. Trying again in {pause:g} s")
-        time.sleep(pause)
+        closed.wait(pause)
         pause = min(2 * pause, LONGEST_PAUSE)
 
 

@@ -133,6 +133,7 @@ def test_a_camera_is_dialled_again_and_frames_are_dropped_for_a_slow_reader(prog
         asked = datetime.now(UTC)
         assert (asked - datetime.fromisoformat(next(frames)[1].partition("#")[2])).total_seconds() < 1
         frames.close()
+        eventually(lambda: "camera" not in [thread.name for thread in threading.enumerate()])
 
 
 def test_a_socks_proxy_is_used_for_other_hosts_only_and_fails_in_words(url, shifted, monkeypatch):
