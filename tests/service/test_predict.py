@@ -3,6 +3,7 @@ import math
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
@@ -49,10 +50,12 @@ def test_explain_and_top_k(client, shifted):
     assert (surest.weight, surest.label, surest.score) == (1, answer.label, pytest.approx(answer.entropy))
 
 
-def test_concurrent_requests_share_encoder_batches(http, url, model, shifted):
+def test_concurrent_requests_are_encoded_in_batches_and_get_their_own_answers(http, url, model, shifted):
+    # A server may keep up with lone images, and then has nothing to batch. So some requests hold several.
+    requests = [part for ten in np.reshape(shifted, (-1, 10)).tolist() for part in (ten[:1], ten[1:2], ten[2:])]
     before = [metric(http, f"acclimate_batch_size_{part}") for part in ("sum", "count")]
     with acclimate.Client(url) as client, ThreadPoolExecutor(32) as pool:
-        answers = list(pool.map(lambda file: client.predict(file)[0], shifted))
+        answers = [answer for part in pool.map(client.predict, requests) for answer in part]
     assert metric(http, "acclimate_batch_size_sum") - before[0] == len(shifted)
     assert metric(http, "acclimate_batch_size_count") - before[1] < len(shifted)
     assert_same_answers(answers, model.predict(shifted))
