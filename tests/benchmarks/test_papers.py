@@ -23,6 +23,7 @@ def task(digits, tmp_path):
     return Task(tmp_path, list_images(digits), ["turned"], TINY, SHORT)
 
 
+@pytest.mark.release
 def test_the_checkpoint_chosen_on_the_sources_is_the_one_that_a_user_gets(task, digits, tmp_path):
     rows = [f"{entry.image},{entry.label},{entry.domain},{entry.split or 'train'}\n" for entry in task.sources]
     (tmp_path / "sources.csv").write_text("".join(["path,label,domain,split\n", *rows]))

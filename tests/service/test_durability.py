@@ -201,6 +201,7 @@ def test_old_predictions_expire_and_what_they_taught_stays(serve, store, model, 
     assert_same_answers(answers, model.stream().predict(shifted[:100]))
 
 
+@pytest.mark.release
 def test_the_store_s_size_levels_off(serve, shifted, tmp_path):
     sizes = []
     with serve("--retention-gb", "0.0005", "--method", "frozen") as client:

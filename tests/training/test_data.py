@@ -180,6 +180,7 @@ def test_colored_mnist_has_the_stated_agreements():
     assert agreements == pytest.approx([0.8, 0.9, 0.3], abs=0.01)
 
 
+@pytest.mark.release
 def test_rotated_mnist_shares_the_digits_among_six_angles():
     data = Dataset.of(list_images(Path("rotated-mnist"), shared("mnist")))
     assert data.domains == ["0", "15", "30", "45", "60", "75"]

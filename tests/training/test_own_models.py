@@ -103,7 +103,7 @@ def test_weights_that_cannot_be_used_are_named(classifier, digits, tmp_path):
             acclimate.train(three, tmp_path / "kept", **classifier | changes)
 
 
-@pytest.mark.parametrize("kind", ["vit", "dinov2"])
+@pytest.mark.parametrize("kind", [pytest.param("vit", marks=pytest.mark.release), "dinov2"])
 def test_a_transformers_backbone_takes_adapters_and_its_bundle_stands_alone(kind, digits, tmp_path):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
     config = transformers.AutoConfig.for_model(kind, intermediate_size=32, **sizes)

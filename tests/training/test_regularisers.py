@@ -66,6 +66,7 @@ def test_freeze_early_trains_only_what_follows_the_second_stage(tuned):
     assert {name.split(".")[1] for name in seen[0] if (seen[0][name] != seen[10][name]).any()} == {"layer3", "layer4"}
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("regulariser", ["swad", "mixstyle"])
 def test_a_regularised_run_resumes_exactly(regulariser, tuned):
     whole, name = tuned(regulariser)[10], "backbone.layer3.0.conv1.weight"

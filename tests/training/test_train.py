@@ -54,6 +54,7 @@ def test_erm_has_one_head_which_every_selection_picks(digits, shifted, tmp_path)
         assert [(head.domain, head.weight) for head in answer.heads] == [(None, 1)]
 
 
+@pytest.mark.release
 def test_a_frozen_pretrained_resnet_classifies_real_photos(tmp_path):
     pacs = shared("pacs-small")
     model = acclimate.train(pacs, tmp_path / "pacs", holdout="photo", freeze_encoder=True, image_size=96, device="cpu")
