@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from ..client import Client
@@ -16,7 +15,7 @@ from ..models.schemas.reports import REPEATED_REFS, Labelling, LabelStatus, Stre
 from ..training.progress import percent, say, some
 from .output import print_findings, print_table
 from .sheets import UNRECORDED, place_in, read_labels
-from .spellings import Row, send_until_found, shortened
+from .spellings import Outcomes, Row, send_until_found, shortened
 
 _FOR_EARLIER_IMAGES = (
     "send this file with --withdraw, and again with --before and a time between the uploads. "
@@ -42,17 +41,8 @@ def send_labels(
         print("\nOn all the labels, however they were chosen:")
         header = ["Stream", "Labels", "Accuracy", "Frozen accuracy", "Balanced", "Frozen balanced"]
         print_table(header, map(_measured, reports))
-    if any(REPEATED_REFS in str(warning.message) for warning in caught):  # the other warnings are in the statuses
-        advice = "give the same --before that labelled them." if how.withdraw else _FOR_EARLIER_IMAGES
-        say(f"Warning: some of these {REPEATED_REFS}, and the latest image was taken. For earlier images, {advice}")
-    if guessed := shortened(labels, outcomes):
-        path, ref = next(iter(guessed.items()))
-        say(
-            f"Warning: the first folders of {len(guessed)} of these paths were ignored, so {path} was taken as {ref}. "
-            "If those are other images, send this file with --withdraw, and send any labels that it replaced again."
-        )
-    if kept := [str(line) for line, status in statuses.items() if status == "other_label"]:
-        say(f"Warning: some images have another label, which was not withdrawn: {place_in(file)} {some(kept)}.")
+    repeated = any(REPEATED_REFS in str(warning.message) for warning in caught)  # the others are in the statuses
+    _warn_of_doubts(file, labels, outcomes, repeated, how.withdraw)
     if refused := {line: status for line, status in statuses.items() if status.startswith("unknown")}:
         faults = [
             f"{place_in(file)} {line}: {_fault(labels[line], status, classes)}" for line, status in refused.items()
@@ -80,6 +70,20 @@ def _print_new_classes(counts: Counter[str], classes: list[str]) -> None:
             say(f"Warning: {name!r} is much like {close!r}. If it is a typo, mend it and send the file again.")
 
 
+def _warn_of_doubts(file: Path, labels: dict[int, Row], outcomes: Outcomes, repeated: bool, withdraw: bool) -> None:
+    if repeated:
+        advice = "give the same --before that labelled them." if withdraw else _FOR_EARLIER_IMAGES
+        say(f"Warning: some of these {REPEATED_REFS}, and the latest image was taken. For earlier images, {advice}")
+    if guessed := shortened(labels, outcomes):
+        path, ref = next(iter(guessed.items()))
+        say(
+            f"Warning: the first folders of {len(guessed)} of these paths were ignored, so {path} was taken as {ref}. "
+            "If those are other images, send this file with --withdraw, and send any labels that it replaced again."
+        )
+    if kept := [str(line) for line, (_, status) in outcomes.items() if status == "other_label"]:
+        say(f"Warning: some images have another label, which was not withdrawn: {place_in(file)} {some(kept)}.")
+
+
 def _what_is_stored(client: Client, missed: Row, owner: str | None, before: datetime | None) -> str:
     stream = missed.get("stream")
     if not (oldest := next(client.predictions(stream=stream, owner=owner), None)):
@@ -90,9 +94,9 @@ def _what_is_stored(client: Client, missed: Row, owner: str | None, before: date
     if before and before <= oldest.time:
         return f" Nothing was sent before {before:%Y-%m-%d %H:%M}. Give --before a later time."
     # An operator reads every owner's predictions, but a ref labels only one owner's.
-    if stream and "id" not in missed and not (owner or before):
-        for past in islice(client.predictions(stream=stream, ref=missed["ref"]), 1):
-            return f" {past.ref!r} belongs to {past.owner!r}. Name that owner with --owner."
+    by_ref_alone = stream and "id" not in missed and not (owner or before)
+    if by_ref_alone and (past := next(client.predictions(stream=stream, ref=missed["ref"]), None)):
+        return f" {past.ref!r} belongs to {past.owner!r}. Name that owner with --owner."
     whose = f" of {oldest.owner!r}" * (oldest.owner != LOCAL)
     place = f"in the stream {oldest.stream!r}{whose}" if oldest.stream else "outside any stream"
     return f" Predictions expire. The oldest is from {oldest.time.astimezone():%Y-%m-%d}: {oldest.ref!r}, {place}."

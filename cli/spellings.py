@@ -14,7 +14,10 @@ Outcomes = dict[int, tuple[Row, LabelStatus]]
 def send_until_found(
     send: Callable[[Iterable[Row]], list[LabelStatus]], labels: dict[int, Row], guess_stream: bool
 ) -> Outcomes:
-    outcomes: Outcomes = dict(zip(labels, zip(labels.values(), send(labels.values()), strict=True), strict=True))
+    def sent(rows: dict[int, Row]) -> Outcomes:
+        return dict(zip(rows, zip(rows.values(), send(rows.values()), strict=True), strict=True))
+
+    outcomes = sent(labels)
     spellings = _portable, _under_its_stream, _from_its_stream, _after_its_stream
     for respelt in (*spellings, *[_in_its_first_folder] * guess_stream):
         missed = {
@@ -25,8 +28,7 @@ def send_until_found(
         # Two paths that differ, as by a month's folder, cannot both be one image's.
         meant = {line: label for line, (label, _) in outcomes.items()} | missed
         truths = Counter(image for image, _ in {(_image(label), label["true_label"]) for label in meant.values()})
-        missed = {line: new for line, new in missed.items() if new != labels[line] and truths[_image(new)] == 1}
-        outcomes |= zip(missed, zip(missed.values(), send(missed.values()), strict=True), strict=True)
+        outcomes |= sent({n: new for n, new in missed.items() if new != labels[n] and truths[_image(new)] == 1})
     return outcomes
 
 
@@ -53,14 +55,18 @@ def _under_its_stream(label: Row) -> Row:
 
 def _from_its_stream(label: Row) -> Row:
     """It may have more folders before that one."""
-    parts, stream = portable(label["ref"]).split("/"), label.get("stream", "/")
-    return label | {"ref": "/".join(parts[parts.index(stream) :])} if stream in parts[:-1] else label
+    rest = _below_its_stream(label)
+    return label | {"ref": f"{label['stream']}/{rest}"} if rest else label
 
 
 def _after_its_stream(label: Row) -> Row:
     """That folder itself may have been given to `predict`, so that no ref starts with it."""
-    _, folder, rest = f"/{portable(label['ref'])}".partition(f"/{label.get('stream')}/")
-    return label | {"ref": rest} if folder and "stream" in label else label
+    return label | {"ref": _below_its_stream(label) or label["ref"]}
+
+
+def _below_its_stream(label: Row) -> str:
+    """The path after the folder that names the stream, or nothing if it has no such folder."""
+    return f"/{portable(label['ref'])}".partition(f"/{label['stream']}/")[2] if "stream" in label else ""
 
 
 def _in_its_first_folder(label: Row) -> Row:

@@ -49,9 +49,10 @@ class Bf16Runtime:
         return f"bf16 {hashlib.sha256(self._graph).hexdigest()}"
 
     def __call__(self, pixels: Array, spread: bool = True) -> Array:
+        streams = 1 if spread else self.lanes
         with self._starting:
-            compiled, requests = self._compiled(streams := 1 if spread else self.lanes), vars(self._own)
-            request = requests[str(spread)] = requests.get(str(spread)) or compiled.create_infer_request()
+            compiled, requests = self._compiled(streams), vars(self._own).setdefault("requests", {})
+            request = requests[streams] = requests.get(streams) or compiled.create_infer_request()
         size = compiled.input(0).partial_shape[0]
         fixed = size.get_length() if size.is_static else None
         with nullcontext() if streams in self._warm else self._starting:
