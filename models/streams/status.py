@@ -50,9 +50,13 @@ class Facts:
 
     @property
     def judged(self) -> Measured:
-        """Even a few random draws can prove an accuracy low."""
-        proven_low = self.glimpsed and self.glimpsed[1] == "sample" and self.glimpsed[0].high < self.floor
-        return self.glimpsed if proven_low else self.measured
+        if not self.glimpsed:
+            return self.measured
+        accuracy, basis = self.glimpsed
+        proven_low = basis == "sample" and accuracy.high < self.floor
+        # Labels that teach end the warning of a shift. The few that measure beside them must not make a bad site ok.
+        seems_low = self.site_labels >= ENOUGH_LABELS and accuracy.value < self.floor
+        return self.glimpsed if proven_low or seems_low else None
 
 
 def status_of(stats: StreamStats, facts: Facts) -> Status:
@@ -129,7 +133,8 @@ def _from_labels(stats: StreamStats, facts: Facts) -> Iterator[Finding]:
     if facts.contradicting:
         message = (
             f"The last {facts.contradicting} labels agree with the answers no more than by chance. If a sheet has "
-            "slipped by a row or a class, withdraw its labels. If they are right, the stream learns from them."
+            "slipped by a row or a class, withdraw its labels. If they are right, the model is failing on these "
+            "images, and the stream learns from them."
         )
         yield "trouble", "contradicting_labels", message
     against = f", against {facts.validation_accuracy:.0%} on validation" if facts.validation_accuracy else ""

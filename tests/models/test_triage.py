@@ -5,7 +5,7 @@ import pytest
 
 from acclimate.models.schemas.status import Status
 from acclimate.models.schemas.stream_settings import StreamSettings
-from acclimate.models.streams.status import Pulse
+from acclimate.models.streams.status import ENOUGH_LABELS, Pulse
 from acclimate.models.streams.stream import Stream
 from acclimate.models.streams.triage.triage import REASONS
 from acclimate.training.data.dataset import Dataset
@@ -144,6 +144,20 @@ def test_a_few_random_labels_can_prove_an_accuracy_low(bundle, familiar):
     (z, labels), stream = familiar, Stream(bundle, StreamSettings(method="frozen"))
     review(stream, stream.predict(z[:300]), (labels + 1) % 4, z, 14, "measure")
     assert (stream.stats().status.level, codes(stream.stats())) == ("trouble", {"low_accuracy"})
+
+
+def test_a_first_round_of_review_mostly_tells_a_failing_site_from_a_sound_one(bundle, familiar):
+    z, labels = familiar
+
+    def warned(errors, seed):
+        stream = Stream(bundle, StreamSettings(method="frozen"))
+        mistaken = np.random.default_rng(seed).random(len(labels)) < errors
+        review(stream, stream.predict(z[:300]), (labels + mistaken) % 4, z, 30, seed=seed + 100)
+        assert stream.stats().evidence.labels < ENOUGH_LABELS
+        return "low_accuracy" in codes(stream.stats())
+
+    assert sum(warned(0.45, seed) for seed in range(20)) >= 16
+    assert sum(warned(0, seed) for seed in range(20)) <= 2
 
 
 @pytest.mark.parametrize(
