@@ -99,7 +99,8 @@ def _what_is_stored(client: Client, missed: Row, owner: str | None, before: date
         return f" {past.ref!r} belongs to {past.owner!r}. Name that owner with --owner."
     whose = f" of {oldest.owner!r}" * (oldest.owner != LOCAL)
     place = f"in the stream {oldest.stream!r}{whose}" if oldest.stream else "outside any stream"
-    return f" Predictions expire. The oldest is from {oldest.time.astimezone():%Y-%m-%d}: {oldest.ref!r}, {place}."
+    day = f"{oldest.time.astimezone():%Y-%m-%d}"
+    return f" The oldest stored prediction is {oldest.ref!r}, {place}, from {day}. Any earlier ones have expired."
 
 
 def _streams_of(client: Client, owner: str | None, labels: list[Row]) -> list[StreamReport]:

@@ -50,7 +50,7 @@ def _portable(label: Row) -> Row:
 
 def _under_its_stream(label: Row) -> Row:
     """It may leave out the folder that names the stream."""
-    return label | {"ref": portable(f"{label.get('stream', '.')}/{label['ref']}")}
+    return label | {"ref": portable(f"{label.get('stream', '.')}/{portable(label['ref'])}")}
 
 
 def _from_its_stream(label: Row) -> Row:

@@ -36,7 +36,13 @@ def test_a_reused_file_name_is_told_and_a_time_reaches_the_earlier_image(serve, 
 
 
 @pytest.mark.parametrize(
-    "sheet", ["File,Species\n{0}/DCIM/1.JPG,one", "Camera,File,Species\n{0},D:\\may\\{0}\\DCIM\\1.JPG,one"]
+    "sheet",
+    [
+        "File,Species\n{0}/DCIM/1.JPG,one",
+        "Camera,File,Species\n{0},D:\\may\\{0}\\DCIM\\1.JPG,one",
+        "Camera,File,Species\n{0},.\\DCIM\\1.JPG,one",
+        "Camera,File,Species\n{0},./{0}/DCIM/1.JPG,one",
+    ],
 )
 def test_a_path_is_found_from_its_camera_s_folder_on(sheet, client, url, label, shifted, tmp_path):
     client.stream(camera := tmp_path.name).predict(shifted[:1], refs=[f"{camera}/DCIM/1.JPG"])
