@@ -50,8 +50,8 @@ def test_explain_and_top_k(client, shifted):
     assert (surest.weight, surest.label, surest.score) == (1, answer.label, pytest.approx(answer.entropy))
 
 
-def test_concurrent_requests_are_encoded_in_batches_and_get_their_own_answers(http, url, model, shifted):
-    # A server may keep up with lone images, and then has nothing to batch. So some requests hold several.
+def test_concurrent_requests_get_their_own_answers_and_their_batches_are_counted(http, url, model, shifted):
+    # Whether lone images share a batch depends on timing, so test_batcher.py checks that.
     requests = [part for ten in np.reshape(shifted, (-1, 10)).tolist() for part in (ten[:1], ten[1:2], ten[2:])]
     before = [metric(http, f"acclimate_batch_size_{part}") for part in ("sum", "count")]
     with acclimate.Client(url) as client, ThreadPoolExecutor(32) as pool:

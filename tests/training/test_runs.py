@@ -81,7 +81,7 @@ def test_the_checkpoint_that_is_best_on_validation_is_kept(data, tmp_path, capsy
 
 def test_a_killed_run_resumes_to_the_same_bundle(bundle, digits, tmp_path):
     out, checkpoint = tmp_path / "resumed", tmp_path / "resumed.checkpoint"
-    settings = {"preset": "drm-map", "objective": "cdann", "steps": 40}
+    settings = {"preset": "drm-map", "objective": "cdann", "steps": 100}
     with Command("train", digits, "--out", out, *options(**settings)) as process:
         while process.returncode is None and not checkpoint.exists():
             time.sleep(0.005)
@@ -93,7 +93,7 @@ def test_a_killed_run_resumes_to_the_same_bundle(bundle, digits, tmp_path):
         acclimate.train(digits, out, resume=True, seed=1, **QUICK, **settings)
 
     resumed = run("train", digits, "--out", out, "--resume", *options(**settings))
-    assert "Resuming after step" in resumed.stderr and "after step 40" not in resumed.stderr
+    assert "Resuming after step" in resumed.stderr and "after step 100" not in resumed.stderr
     assert not checkpoint.exists()
     # In a process of its own too: an engine in this one may have changed the number of threads.
     assert run("train", digits, "--out", tmp_path / "whole", *options(**settings)).stdout == resumed.stdout
