@@ -26,7 +26,7 @@ def test_labels_by_id_and_by_ref_become_measured_accuracy(client, http, shifted,
     bounds = [metric(http, "acclimate_stream_estimated_accuracy_range", stream=name, bound=b) for b in ("low", "high")]
     assert tuple(bounds) == report.estimated_accuracy_range and bounds[0] < report.estimated_accuracy < bounds[1]
     for which, said in (("", [a.label for a in answers]), ("frozen_", [a.frozen_label for a in answers])):
-        precision, recall, _, _ = precision_recall_fscore_support(truths, said)
+        precision, recall, _, _ = precision_recall_fscore_support(truths, said, average=None)
         assert [getattr(c, f"{which}recall") for c in report.classes.values()] == pytest.approx(recall)
         assert [getattr(c, f"{which}precision") for c in report.classes.values()] == pytest.approx(precision)
     route = "/v1/streams/{name}/predict"
